@@ -1,0 +1,17 @@
+"""Where the package, the workflow's files and the shared cache are."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parent
+# A wheel carries the Snakefile, `envs/` and the rest inside the package.
+PROJECT = PACKAGE / "_project" if (PACKAGE / "_project").is_dir() else PACKAGE.parent.parent
+
+
+def cache_dir() -> Path:
+    """The folder that all of a user's working folders share. `suite` has the same rule."""
+    if chosen := os.environ.get("DALISUITE_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dalisuite"

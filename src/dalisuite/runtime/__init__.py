@@ -1,0 +1,1 @@
+"""Apptainer, images and the machine that they run on."""

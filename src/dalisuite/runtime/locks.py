@@ -1,0 +1,63 @@
+"""Turn the input lists in `envs/` into locks that hold hashes and no download address."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+from dalisuite.errors import InputError
+from dalisuite.files import write_text
+from dalisuite.runtime.installers import installer_environment, tool
+
+
+def relock(envs: Path, name: str, upgrade: bool = False) -> list[Path]:
+    """Renew the locks of one environment. Without `upgrade`, pins that still fit stay."""
+    conda_input = envs / f"{name}.conda.in"
+    if not conda_input.is_file():
+        known = sorted(path.name.split(".")[0] for path in envs.glob("*.conda.in"))
+        raise InputError(f"{envs} has no environment {name!r}; it has {', '.join(known)}")
+    conda_lock = conda_input.with_suffix(".lock")
+    wanted = conda_input.read_text().split()
+    kept = conda_lock.read_text().split() if conda_lock.exists() and not upgrade else []
+    try:
+        packages = _solve(wanted + kept)
+    except InputError:
+        packages = _solve(wanted)
+    pins = [f"{p['name']}={p['version']}={p['build']}[sha256={p['sha256']}]\n" for p in packages]
+    write_text(conda_lock, "".join(sorted(pins)))
+
+    python = next(p["version"] for p in packages if p["name"] == "python")
+    written = [conda_lock]
+    for source in sorted([*envs.glob(f"{name}.in"), *envs.glob(f"{name}-*.in")]):
+        written.append(source.with_suffix(".lock"))
+        _run(
+            [tool("uv"), "pip", "compile", str(source), "--output-file", str(written[-1])]
+            + ["--generate-hashes", "--no-header", "--no-annotate", "--python-version", python]
+            + ["--python-platform", "x86_64-manylinux_2_34"]
+            + (["--upgrade"] if upgrade else [])
+        )
+    return written
+
+
+def _solve(specs: list[str]) -> list[dict[str, str]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        answer = _run(
+            [tool("micromamba"), "create", "--dry-run", "--json", "--prefix", f"{scratch}/env"]
+            + ["--override-channels", "--channel", "conda-forge", *specs],
+            # Solve for an old machine without a GPU, so that the lock installs anywhere.
+            CONDA_OVERRIDE_GLIBC="2.28",
+            CONDA_OVERRIDE_CUDA="",
+            CONDA_OVERRIDE_ARCHSPEC="x86_64",
+        )
+    return json.loads(answer)["actions"]["LINK"]
+
+
+def _run(command: list[str], **variables: str) -> str:
+    environment = {**installer_environment(), **variables}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        cause = (done.stderr or done.stdout)[-2000:]
+        raise InputError(f"{Path(command[0]).name} found no set of versions that fit:\n{cause}")
+    return done.stdout

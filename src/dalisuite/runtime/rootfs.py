@@ -1,0 +1,30 @@
+"""Fill a folder with a root file system from locks alone: no registry, no root, no base image."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+from dalisuite.runtime.installers import install
+
+# Wheels expect the system to have these.
+_SYSTEM_LIBRARIES = ("libstdc++.so.6", "libgcc_s.so.1", "libz.so.1")
+
+
+def assemble(root: Path, conda_lock: Path, wheel_lock: Path) -> None:
+    prefix = root / "opt" / "env"
+    install(prefix, conda_lock, wheel_lock, runs_at="/opt/env")
+
+    sysroot = prefix / "x86_64-conda-linux-gnu" / "sysroot"
+    (sysroot / "lib64").rename(root / "lib64")
+    shutil.rmtree(sysroot)
+    for name in _SYSTEM_LIBRARIES:
+        (root / "lib64" / name).unlink(missing_ok=True)
+        (root / "lib64" / name).symlink_to(f"../opt/env/lib/{name}")
+    for folder in ("usr/bin", "etc", "tmp", "var/tmp", "home", "root", "proc", "sys", "dev"):
+        (root / folder).mkdir(parents=True)
+    for program in (prefix / "bin").iterdir():
+        (root / "usr" / "bin" / program.name).symlink_to(f"../../opt/env/bin/{program.name}")
+    (root / "bin").symlink_to("usr/bin")
+    for name in ("passwd", "group", "hosts", "resolv.conf"):
+        (root / "etc" / name).touch()  # Apptainer mounts its own over these
