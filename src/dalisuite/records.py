@@ -42,6 +42,10 @@ class Manifest:
     skipped: list[dict[str, str]] = field(default_factory=list)
     format_version: int = FORMAT_VERSION
 
+    @property
+    def channels(self) -> int:
+        return self.shape[2] or 1
+
 
 def read_manifest(folder: Path) -> Manifest:
     """Read the manifest, and check that `data.mdb` has the size that it states."""

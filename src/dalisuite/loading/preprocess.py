@@ -1,0 +1,75 @@
+"""What happens to an image between its record and its batch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dalisuite.errors import InputError
+
+# Mean and standard deviation of each channel, for pixels from 0 to 1.
+_PRESETS = {
+    "unit": ((0.0,), (1.0,)),
+    "symmetric": ((0.5,), (0.5,)),
+    "mnist": ((0.1307,), (0.3081,)),
+    "imagenet": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+}
+
+
+@dataclass(frozen=True)
+class Preprocess:
+    crop: int | None = None
+    """Side of the square that the photo pipeline delivers. None delivers images whole."""
+    resize: int | None = None
+    """Shorter side before the centre crop of evaluation. None means 8/7 of `crop`."""
+    min_area: float = 0.08
+    """The smallest share of an image that a training crop covers."""
+    preset: str = "unit"
+    mean: Sequence[float] | None = None
+    std: Sequence[float] | None = None
+    layout: str = "NHWC"
+    dtype: str = "float32"
+    """With `uint8`, DALI leaves normalising to `model_input`."""
+    pad_channels: bool = False
+
+    def __post_init__(self) -> None:
+        for name, allowed in (
+            ("preset", list(_PRESETS)),
+            ("layout", ["NHWC", "NCHW"]),
+            ("dtype", ["float32", "float16", "uint8"]),
+        ):
+            if getattr(self, name) not in allowed:
+                raise InputError(f"{name} is {getattr(self, name)!r}; use one of {allowed}")
+        if self.crop is not None and not 1 <= self.crop <= self.shorter_side:
+            raise InputError(f"crop is {self.crop}; use 1 or more, and no more than resize")
+        if self.std is not None and min(self.std) <= 0:
+            raise InputError(f"std is {self.std}; every value must be above 0")
+
+    @property
+    def shorter_side(self) -> int:
+        return self.resize or round((self.crop or 0) * 8 / 7)
+
+    def statistics(self, channels: int) -> tuple[np.ndarray, np.ndarray]:
+        """Mean and standard deviation of each channel, for pixels from 0 to 255."""
+        mean, std = _PRESETS[self.preset]
+        mean_and_std = (self.mean or mean, self.std or std)
+        if any(len(values) not in (1, channels) for values in mean_and_std):
+            raise InputError(
+                f"mean and std are {mean_and_std}, but the images have {channels} channel(s); "
+                "give one value, or one for each channel"
+            )
+        scaled = [np.full(channels, values, np.float32) * 255 for values in mean_and_std]
+        return scaled[0], scaled[1]
+
+    def model_input(self, images: Any, channels: int) -> Any:
+        """Normalised float32 NHWC from a batch of any layout and dtype. Works under `jax.jit`."""
+        if self.layout == "NCHW":
+            images = images.swapaxes(-3, -2).swapaxes(-2, -1)
+        images = images[..., :channels].astype(np.float32)
+        if self.dtype != "uint8":
+            return images
+        mean, std = self.statistics(channels)
+        return (images - mean) * (1 / std)

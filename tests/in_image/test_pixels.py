@@ -1,0 +1,92 @@
+import dataclasses
+import io
+import itertools
+
+import numpy as np
+import packed
+import pytest
+from PIL import Image
+
+from dalisuite.errors import InputError
+from dalisuite.loading import Audit, Preprocess, evaluation_iterator, training_iterator
+
+MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+
+
+@pytest.fixture(scope="module")
+def jpegs(tmp_path_factory):
+    return packed.photos(tmp_path_factory.mktemp("jpegs"), 24)
+
+
+def by_hand(sample):
+    """Shorter side to 80, the middle 64, ImageNet's statistics."""
+    image = Image.open(io.BytesIO(packed.encoded(packed.photo(sample), "jpeg")))
+    size = np.floor(np.array(image.size) * 80 / min(image.size) + 0.5).astype(int)
+    pixels = np.asarray(image.resize(tuple(size), Image.Resampling.BILINEAR)) / 255
+    left, top = np.ceil((size - 64) / 2).astype(int)
+    return (pixels[top : top + 64, left : left + 64] - MEAN) / STD
+
+
+@pytest.mark.parametrize("pad", [False, True])
+@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_evaluation_agrees_with_pillow_and_numpy(jpegs, dtype, layout, pad):
+    preprocess = Preprocess(64, 80, preset="imagenet", dtype=dtype, layout=layout, pad_channels=pad)
+    images = np.asarray(next(evaluation_iterator(jpegs, 24, preprocess=preprocess)).images)
+    assert images.dtype == dtype
+    images = images.transpose(0, 2, 3, 1) if layout == "NCHW" else images
+    assert images.shape == (24, 64, 64, 4 if pad else 3)
+    assert not images[..., 3:].any()
+    grey_levels = np.abs(images[..., :3] - [by_hand(s) for s in range(24)]) * STD * 255
+    assert grey_levels.mean(axis=(1, 2, 3)).max() < 0.5
+    assert grey_levels.max() < 3
+
+
+@pytest.mark.parametrize("encoding", ["raw", "png"])
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_whole_images_give_one_model_input_in_any_form(tmp_path, encoding, channels, dtype):
+    packed.numbered(tmp_path, 5, encoding, channels=channels)
+    expected = (np.stack([packed.pixels_of(s, 4, channels) for s in range(5)]) / 255 - 0.25) / 2
+    for layout, pad in itertools.product(["NHWC", "NCHW"], [False, True]):
+        how = Preprocess(mean=[0.25], std=[2], dtype=dtype, layout=layout, pad_channels=pad)
+        images = next(evaluation_iterator(tmp_path, 5, preprocess=how)).images
+        assert images.shape[1 if layout == "NCHW" else 3] == (4 if pad else channels)
+        np.testing.assert_allclose(how.model_input(images, channels), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("encoding", ["jpeg", "raw"])
+def test_random_crops_vary_match_their_records_and_resume(tmp_path, encoding):
+    def make():
+        return training_iterator(tmp_path, 8, preprocess=Preprocess(48, preset="imagenet"))
+
+    packed.photos(tmp_path, 20, encoding)
+    iterator, resumed = make(), make()
+    audit, batches = Audit(iterator), list(itertools.islice(iterator, 7))
+    for batch in batches:
+        audit.compare(batch)
+    assert audit.summary()["compared"] == 48 and audit.summary()["problems"] == []
+    crops = np.concatenate([batch.crops for batch in batches])
+    assert len(np.unique(crops, axis=0)) > 50 and 0.25 < crops[:, 4].mean() < 0.75
+    resumed.set_state(iterator.get_state())
+    for _ in range(4):
+        np.testing.assert_array_equal(next(resumed).images, next(iterator).images)
+
+
+@pytest.mark.parametrize("make", [training_iterator, evaluation_iterator])
+@pytest.mark.parametrize("field, word", [("images", "pixels"), ("labels", "label")])
+def test_the_audit_notices_a_shifted_field(jpegs, make, field, word):
+    iterator = make(jpegs, 8, preprocess=Preprocess(48))
+    audit, batch = Audit(iterator), next(iterator)
+    audit.compare(batch)
+    assert audit.summary()["problems"] == []
+    audit.compare(dataclasses.replace(batch, **{field: np.roll(getattr(batch, field), 1, 0)}))
+    problems = audit.summary()["problems"]
+    assert problems and all(word in problem for problem in problems)
+
+
+def test_mixed_sizes_need_a_crop_and_statistics_must_fit(jpegs):
+    with pytest.raises(InputError, match="differ in size"):
+        evaluation_iterator(jpegs, 4)
+    with pytest.raises(InputError, match="3 channel"):
+        evaluation_iterator(jpegs, 4, preprocess=Preprocess(32, mean=[0.1, 0.2]))
