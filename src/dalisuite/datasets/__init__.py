@@ -1,0 +1,1 @@
+"""Turn images and labels from any source into packed splits. See docs/own-images.md."""

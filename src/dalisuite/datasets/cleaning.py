@@ -1,0 +1,85 @@
+"""Clean a stream of samples on all cores, in order, with few of them in memory."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+
+from dalisuite.datasets.images import Form, clean, content, formats, open_image
+from dalisuite.datasets.samples import BadSample, Sample
+from dalisuite.datasets.spec import Spec
+
+Cleaned = tuple[Sample, tuple[bytes | np.ndarray, tuple[int, ...]] | BadSample]
+
+_LARGEST_RAW = 256 * 256
+_BATCH_BYTES = 2**18
+_FILES_PER_BATCH = 4
+
+
+def choose_form(spec: Spec, samples: Iterable[Sample]) -> Form:
+    """Where the encoding is left open, the first images vote on it."""
+    size = (spec.size[0], spec.size[1]) if spec.size else None
+    votes: Counter[str] = Counter()
+    for sample in itertools.islice(samples, 0 if spec.encoding else 32):
+        try:
+            image = open_image(content(sample.image))
+        except BadSample:
+            continue
+        height, width = size or (image.height, image.width)
+        small = height * width <= _LARGEST_RAW
+        if image.format in ("JPEG", "MPO") and (image.size == (width, height) or not small):
+            votes["jpeg"] += 1
+        else:
+            votes["raw" if small else "png"] += 1
+    encoding = spec.encoding or max(("png", "jpeg", "raw"), key=votes.__getitem__)
+    return Form(size, spec.channels, encoding)
+
+
+def cleaned(samples: Iterable[Sample], form: Form, threads: int) -> Iterator[Cleaned]:
+    """Threads are enough, since Pillow decodes, resizes and encodes without the GIL."""
+    formats()
+    pending: deque[Future[list[Cleaned]]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for batch in _batches(samples):
+            pending.append(pool.submit(_clean_batch, batch, form))
+            if len(pending) > 2 * threads:
+                yield from pending.popleft().result()
+        while pending:
+            yield from pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _batches(samples: Iterable[Sample]) -> Iterator[list[Sample]]:
+    batch, size = [], 0
+    for sample in samples:
+        batch.append(sample)
+        if isinstance(sample.image, np.ndarray):
+            size += sample.image.size + 256
+        elif isinstance(sample.image, bytes):
+            size += len(sample.image) + 4096
+        else:
+            size += _BATCH_BYTES // _FILES_PER_BATCH
+        if size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _clean_batch(batch: list[Sample], form: Form) -> list[Cleaned]:
+    results: list[Cleaned] = []
+    for sample in batch:
+        if isinstance(sample.label, BadSample):
+            results.append((sample, sample.label))
+            continue
+        try:
+            results.append((sample, clean(content(sample.image), form)))
+        except BadSample as problem:
+            # A fresh one, as the traceback of the old one keeps the image in memory.
+            results.append((sample, BadSample(str(problem), problem.hint)))
+    return results

@@ -1,0 +1,78 @@
+"""From any colour mode, bit depth and profile to the 8-bit sRGB or grey that a viewer shows."""
+
+from __future__ import annotations
+
+import functools
+import io
+import itertools
+
+import numpy as np
+from PIL import Image, ImageCms
+
+from dalisuite.datasets.samples import BadSample
+
+_BITS_PER_SAMPLE, _PHOTOMETRIC = 258, 262  # TIFF tags
+
+
+def is_grey(image: Image.Image) -> bool:
+    if image.mode in ("P", "PA"):
+        palette = image.getpalette() or []
+        return palette[0::3] == palette[1::3] == palette[2::3]
+    return Image.getmodebase(image.mode) == "L"
+
+
+def as_seen(image: Image.Image) -> Image.Image:
+    """An opaque L or RGB image. It is `image` itself where nothing has to change."""
+    profile = image.info.get("icc_profile")
+    if image.mode.startswith(("I", "F")):
+        image = _eight_bits(image)
+    mode, alpha = "L" if is_grey(image) else "RGB", None
+    if image.has_transparency_data:
+        image = image.convert("RGBA")
+        alpha = image.getchannel("A")
+    if image.mode not in (mode, "CMYK"):
+        image = image.convert(mode)
+    if isinstance(profile, bytes) and (transform := _to_srgb(profile, image.mode)):
+        image = transform.apply(image)
+    if image.mode != mode:
+        image = image.convert(mode)
+    if alpha:
+        image = Image.composite(image, Image.new(mode, image.size, "white"), alpha)
+    return image
+
+
+def _eight_bits(image: Image.Image) -> Image.Image:
+    """Scale by the format's range. Pillow's own conversion would clip at 255."""
+    values = np.nan_to_num(np.asarray(image, np.float32))
+    tags = getattr(image, "tag_v2", {})
+    white = 1 if image.mode == "F" else 2 ** min(tags.get(_BITS_PER_SAMPLE, (16,))[0], 16) - 1
+    if values.min() < -0.05 * white or values.max() > 1.05 * white:
+        raise BadSample(
+            f"has values from {values.min():g} to {values.max():g}, where black is 0 and white "
+            f"is {white}; save it with 8 or 16 bits"
+        )
+    if tags.get(_PHOTOMETRIC) == 0:  # 0 is white, which Pillow undoes only up to 8 bits
+        values = white - values
+    grey = Image.fromarray(np.rint(values.clip(0, white) * (255 / white)).astype(np.uint8))
+    if isinstance(clear := image.info.get("transparency"), int):
+        grey.putalpha(Image.fromarray(values != clear))
+    return grey
+
+
+@functools.lru_cache(maxsize=64)
+def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None for a profile that is sRGB in effect, or so broken that viewers ignore it too."""
+    try:
+        transform = ImageCms.buildTransform(
+            io.BytesIO(profile),  # type: ignore[arg-type]
+            ImageCms.createProfile("sRGB"),
+            mode,
+            "RGB",
+            flags=ImageCms.Flags.NOCACHE,  # the cache is not safe to share among threads
+        )
+    except ImageCms.PyCMSError:
+        return None
+    grid = np.array([list(itertools.product(range(0, 256, 51), repeat=3))], np.uint8)
+    probe = Image.fromarray(grid).convert(mode)
+    shift = np.asarray(transform.apply(probe), int) - np.asarray(probe.convert("RGB"))
+    return transform if mode == "CMYK" or np.abs(shift).mean() > 1 else None

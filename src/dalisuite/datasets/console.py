@@ -1,0 +1,56 @@
+"""Warnings and progress on stderr, with users' names kept as plain text."""
+
+from __future__ import annotations
+
+import difflib
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name cannot steer the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    shown = ", ".join(printable(name[:200]) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def suggestion(name: str, known: Sequence[str]) -> str:
+    """The end of a message about an unknown name."""
+    if near := difflib.get_close_matches(name, known, n=1):
+        return f"did you mean {near[0]!r}?"
+    return f"choose from {some(known, 20)}"
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def warn(message: str) -> None:
+    note(f"dalisuite: warning: {message}")
+
+
+def progress(items: Iterable[T], doing: str) -> Iterator[T]:
+    """Count the items on one line of a terminal, or on a new line of a log now and then."""
+    terminal = sys.stderr.isatty()
+    pause, end = (0.5, "\r") if terminal else (5.0, "\n")
+    due = time.monotonic() + pause
+    line = ""
+    try:
+        for count, item in enumerate(items, 1):
+            if time.monotonic() > due:
+                line = f"{doing}: {count:,}"
+                print(line, end=end, file=sys.stderr, flush=True)
+                due = time.monotonic() + pause
+            yield item
+    finally:
+        if terminal and line:
+            print(" " * len(line), end="\r", file=sys.stderr, flush=True)

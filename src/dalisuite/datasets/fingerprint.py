@@ -1,0 +1,34 @@
+"""A hash of everything that decides a packed data set, which tells when to pack it again."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from typing import Any
+
+from dalisuite.datasets.builtin import builtin
+from dalisuite.datasets.spec import Spec
+from dalisuite.files import value_sha256
+from dalisuite.records import FORMAT_VERSION
+
+
+def fingerprint(spec: dict[str, Any]) -> str:
+    """Of the settings, and the name and content of each source file. Times play no part."""
+    parsed = Spec.from_dict(spec)
+    content = builtin(parsed.builtin).sums if parsed.builtin else _sources(parsed)
+    return value_sha256([FORMAT_VERSION, parsed.settings(), content])
+
+
+def _sources(spec: Spec) -> list[str]:
+    from dalisuite.datasets.console import progress
+    from dalisuite.datasets.identities import identifying
+    from dalisuite.datasets.sources.detect import open_sources
+
+    digests = []
+    with identifying() as identity:
+        for source in open_sources(spec):
+            digest = hashlib.sha256()
+            for file in progress(source.files(), f"Checking the files of {source.name}"):
+                digest.update(json.dumps([file.path, identity(file)]).encode())
+            digests.append(digest.hexdigest())
+    return digests

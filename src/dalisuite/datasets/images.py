@@ -1,0 +1,164 @@
+"""Decode an image in full, and give it the form in which it is stored."""
+
+from __future__ import annotations
+
+import functools
+import io
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pi_heif
+from PIL import ExifTags, Image
+
+from dalisuite.datasets.colours import as_seen, is_grey
+from dalisuite.datasets.limits import MAX_PIXELS, MAX_RECORD_BYTES
+from dalisuite.datasets.locations import Location
+from dalisuite.datasets.samples import BadSample, impostor
+
+# By EXIF orientation.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_MAX_JPEG_SIDE = 65_500
+_TOO_MANY_PIXELS = f"is past the limit of {MAX_PIXELS:,} pixels; scale it down"
+
+
+@dataclass(frozen=True)
+class Form:
+    """How a data set stores its images."""
+
+    size: tuple[int, int] | None
+    """Height and width, or None to keep each image's own."""
+    channels: int | None
+    """None is grey for as long as the images are."""
+    encoding: str
+
+
+class ColourFound(Exception):
+    """An image has colour, and the form leaves the number of channels open."""
+
+
+@functools.cache
+def formats() -> tuple[str, ...]:
+    """Set Pillow up, and name the formats that it may read. EPS would start another program."""
+    pi_heif.register_heif_opener()
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata, and the limit above
+    common = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
+    return (*common, "JPEG2000", "PPM", "ICO", "PSD", "QOI", "PCX", "SGI", "DDS", "SUN", "TGA")
+
+
+def content(image: Location | bytes | np.ndarray | BadSample) -> bytes | np.ndarray:
+    """What a sample's image field stands for."""
+    if isinstance(image, BadSample):
+        raise image
+    if not isinstance(image, Location):
+        return image
+    try:
+        if image.size() > MAX_RECORD_BYTES:
+            raise BadSample(f"is past the limit of {MAX_RECORD_BYTES >> 20} MiB; scale it down")
+        return image.read(MAX_RECORD_BYTES)
+    except FileNotFoundError:
+        raise BadSample("does not exist, or is a link to nothing") from None
+    except OSError as error:
+        raise BadSample(f"cannot be read ({error.strerror})") from None
+
+
+def open_image(data: bytes | np.ndarray) -> Image.Image:
+    """Read no more than the header."""
+    if isinstance(data, np.ndarray):
+        return Image.fromarray(data[..., 0] if data.shape[2] == 1 else data)
+    try:
+        image = Image.open(io.BytesIO(data), formats=formats())
+    except Image.DecompressionBombError:
+        raise BadSample(_TOO_MANY_PIXELS) from None
+    except Exception as error:
+        raise _undecodable(data, error) from None
+    if image.width * image.height > MAX_PIXELS:
+        raise BadSample(_TOO_MANY_PIXELS)
+    return image
+
+
+def _undecodable(data: bytes, error: Exception) -> BadSample:
+    if "truncated" in str(error).lower():
+        return BadSample("is cut off; download or copy it again")
+    if not isinstance(error, Image.UnidentifiedImageError):
+        return BadSample(f"is damaged or cut off ({str(error).strip()})")
+    return BadSample(impostor(data) or "is not an image of a known format, or is cut off")
+
+
+def decode(
+    data: bytes | np.ndarray, size: tuple[int, int] | None = None
+) -> tuple[Image.Image, bool]:
+    """The image as a viewer shows it, and whether `data` is a JPEG that DALI shows that way.
+
+    `size` allows a JPEG to be decoded at a smaller scale, if that is still well above it.
+    """
+    image = open_image(data)
+    if isinstance(data, np.ndarray):
+        return as_seen(image), False
+    try:
+        if size:
+            image.draft(None, (2 * max(size), 2 * max(size)))
+        if image.format == "PNG":  # loading alone checks neither the sums nor the end
+            open_image(data).verify()
+        image.load()
+        seen = as_seen(image)
+    except (BadSample, MemoryError):
+        raise
+    except Exception as error:  # Pillow's decoders raise errors of every kind
+        raise _undecodable(data, error) from None
+    try:
+        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # viewers ignore broken metadata, but DALI's parser may not
+        return seen, False
+    if turn is not None:
+        return seen.transpose(turn), False
+    return seen, seen is image and image.format in ("JPEG", "MPO")
+
+
+def clean(data: bytes | np.ndarray, form: Form) -> tuple[bytes | np.ndarray, tuple[int, ...]]:
+    """The image of a record, and its height and width."""
+    channels = form.channels or 1
+    if isinstance(data, np.ndarray) and form.encoding == "raw":
+        if data.shape[2] == channels and form.size in (None, data.shape[:2]):
+            return data, data.shape[:2]
+
+    image, is_plain_jpeg = decode(data, form.size)
+    if form.channels is None and not is_grey(image):
+        raise ColourFound
+    mode = "L" if channels == 1 else "RGB"
+    height, width = form.size or (image.height, image.width)
+    if is_plain_jpeg and form.encoding == "jpeg":
+        if (image.mode, image.size) == (mode, (width, height)):
+            return data, (height, width)
+
+    if form.encoding == "jpeg" and max(height, width) > _MAX_JPEG_SIDE:
+        raise BadSample(f"has a side past JPEG's limit of {_MAX_JPEG_SIDE:,}; set a size")
+    if image.size != (width, height):
+        image = image.resize((width, height), Image.Resampling.BICUBIC)
+    if image.mode != mode:
+        image = image.convert(mode)
+    stored = _encode(image, form.encoding)
+    if memoryview(stored).nbytes > MAX_RECORD_BYTES:  # type: ignore[arg-type]
+        raise BadSample(f"packs to more than the limit of {MAX_RECORD_BYTES >> 20} MiB; set a size")
+    return stored, (height, width)
+
+
+def _encode(image: Image.Image, encoding: str) -> bytes | np.ndarray:
+    if encoding == "raw":
+        return np.asarray(image).reshape(image.height, image.width, -1)
+    image.info = {}  # Pillow would carry profiles and comments over
+    stream = io.BytesIO()
+    if encoding == "png":
+        image.save(stream, "PNG", compress_level=3)
+    else:
+        image.save(stream, "JPEG", quality=95, subsampling="4:4:4")
+    return stream.getvalue()

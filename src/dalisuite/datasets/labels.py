@@ -1,0 +1,67 @@
+"""From labels as sources spell them to class names, and from names to their order."""
+
+from __future__ import annotations
+
+import functools
+import re
+import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal
+
+from natsort import natsort_keygen, ns
+
+from dalisuite.datasets.samples import BadSample
+
+# What spreadsheets, R and pandas write into a cell that has no value.
+_NO_VALUE = re.compile(r"|na|n/a|nan|null|<na>|-|[+-]?inf(inity)?|#n/a|#[a-z/0]+[!?]", re.I)
+_NUMBER = re.compile(r"[+-]?(\d{1,30}([.,]\d*)?|\.\d+)(e[+-]?\d{1,2})?", re.I | re.A)
+_natural = natsort_keygen(alg=ns.IGNORECASE)
+
+
+def class_name(label: object) -> str | BadSample:
+    """`3`, `3.0` and `" 3 "` are all the class `3`."""
+    if isinstance(label, list) and len(label) == 1:
+        label = label[0]
+    if isinstance(label, bytes):
+        try:
+            label = label.decode()
+        except UnicodeDecodeError:
+            return BadSample("has a label that is not UTF-8 text")
+    if isinstance(label, (list, dict)) and label:
+        return BadSample(f"has {len(label)} labels; each image needs exactly one")
+    return _parse("" if label in (None, [], {}) else str(label))
+
+
+@functools.lru_cache(maxsize=2**15)
+def _parse(label: str) -> str | BadSample:
+    name = " ".join(unicodedata.normalize("NFC", label).split())
+    plain = unicodedata.normalize("NFKC", name).replace("\N{MINUS SIGN}", "-")
+    if _NO_VALUE.fullmatch(plain):
+        return BadSample(f"has an empty label ({name!r})" if name else "has an empty label")
+    if not _NUMBER.fullmatch(plain):
+        return name
+    if plain.isdigit():
+        return plain
+    if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", plain):
+        return BadSample(f"has the label {name}, a fraction or thousands; write plain digits")
+    number = Decimal(plain.replace(",", "."))
+    if number < 0:
+        return BadSample(f"has the negative label {name}; labels are words or count from 0")
+    if number != int(number):
+        return BadSample(f"has the fractional label {name}; labels are words or whole numbers")
+    return str(int(number))
+
+
+def declared_name(label: object, classes: list[str] | None) -> str | BadSample:
+    """Like `class_name`, for a source whose numbers stand for the names that it declares."""
+    name = class_name(label)
+    if classes is None or isinstance(name, BadSample):
+        return name
+    if not name.isdecimal() or int(name) >= len(classes):
+        return BadSample(f"has the label {name}, but only {len(classes)} classes are declared")
+    return classes[int(name)]
+
+
+def natural_order(names: Iterable[str]) -> list[str]:
+    """`2` before `10`, and `ant` before `Bee`, in every locale."""
+    return sorted(names, key=lambda name: (_natural(name), name))

@@ -1,0 +1,13 @@
+"""The largest input that packing accepts. docs/own-images.md states the same figures."""
+
+MAX_PIXELS = 200_000_000
+"""In one image."""
+
+MAX_RECORD_BYTES = 256 * 2**20
+"""Of one image file, one record of a source, or one packed record."""
+
+MAX_TABLE_BYTES = 2**30
+"""Of one list or table, unpacked."""
+
+MAX_UNPACKED_BYTES = 256 * 2**30
+"""Of one IDX, TFRecord or Parquet file."""

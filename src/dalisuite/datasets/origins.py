@@ -1,0 +1,26 @@
+"""The way back from a sample id to its source: one JSON string per line, in the order of ids.
+
+The file's format is part of the manifest's `format_version`.
+"""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from dalisuite.errors import InputError
+from dalisuite.records import read_manifest
+
+ORIGINS = "origins.jsonl"
+
+
+def read_origins(folder: Path) -> list[str]:
+    """The source of each sample: a relative path, or a file and a row."""
+    samples = read_manifest(folder).samples
+    try:
+        origins = json.loads(b"[%s]" % b",".join((folder / ORIGINS).read_bytes().splitlines()))
+    except (FileNotFoundError, ValueError):
+        origins = []
+    if len(origins) != samples or not all(isinstance(origin, str) for origin in origins):
+        raise InputError(f"{folder / ORIGINS} is missing or damaged; pack the data again")
+    return origins

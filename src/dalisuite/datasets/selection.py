@@ -1,0 +1,67 @@
+"""Choose among a source's samples: by column, by class and by position."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from dalisuite.datasets.console import suggestion
+from dalisuite.datasets.labels import class_name, natural_order
+from dalisuite.datasets.samples import BadSample, Sample, Source
+from dalisuite.datasets.spec import Spec
+from dalisuite.errors import InputError
+
+
+def comparable(value: object) -> str:
+    """A cell or a config value in a form where `1`, `1.0` and `"1"` are equal, as is `TRUE`."""
+    name = class_name(value)
+    if isinstance(name, BadSample):
+        return "" if value is None else str(value).strip()
+    return name.lower() if name.lower() in ("true", "false") else name
+
+
+def allowed_values(where: dict[str, Any]) -> dict[str, set[str]]:
+    return {
+        column: set(map(comparable, values if isinstance(values, list) else [values]))
+        for column, values in where.items()
+    }
+
+
+def wanted_classes(spec: Spec, declared: list[str] | None) -> set[str] | None:
+    """The names that `classes` keeps. A number may stand for a declared name."""
+    if spec.classes is None:
+        return None
+    names = {comparable(name) for name in spec.classes}
+    if declared:
+        numbered = {str(number): comparable(name) for number, name in enumerate(declared)}
+        known = set(numbered.values())
+        names = {name if name in known else numbered.get(name, name) for name in names}
+    return names
+
+
+def selected(source: Source, spec: Spec, wanted: set[str] | None) -> Iterator[Sample]:
+    samples = source.samples()
+    if wanted is not None:
+        samples = _of_classes(samples, wanted)
+    stop = None if spec.truncate_at is None else spec.skip_first + spec.truncate_at
+    return itertools.islice(samples, spec.skip_first, stop)
+
+
+def _of_classes(samples: Iterator[Sample], wanted: set[str]) -> Iterator[Sample]:
+    for sample in samples:
+        if isinstance(sample.label, BadSample) or comparable(sample.label) in wanted:
+            yield sample
+
+
+def check_classes(source: Source, wanted: set[str]) -> None:
+    """Refuse a name that the source does not have, since it is likely a typing error."""
+    seen = set()
+    for sample in source.samples():
+        if isinstance(sample.label, str):
+            seen.add(comparable(sample.label))
+            if wanted <= seen:
+                return
+    if missing := natural_order(wanted - seen):
+        hint = suggestion(missing[0], natural_order(seen))
+        raise InputError(f"{source.name} has no class {missing[0]!r}; {hint}")

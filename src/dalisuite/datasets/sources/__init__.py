@@ -1,0 +1,1 @@
+"""One reader per source format. `detect.open_source` picks among them by content."""

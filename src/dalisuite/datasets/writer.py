@@ -1,0 +1,75 @@
+"""Write one split: `data.mdb`, the origins and the manifest."""
+
+from __future__ import annotations
+
+import dataclasses
+import errno
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import lmdb
+import numpy as np
+
+from dalisuite.datasets.console import progress
+from dalisuite.datasets.order import shuffled
+from dalisuite.datasets.origins import ORIGINS
+from dalisuite.datasets.spool import Spool
+from dalisuite.files import file_sha256, write_json
+from dalisuite.records import Manifest, record_key
+
+_TRANSACTION_BYTES = 4 * 2**20
+
+
+def write_split(
+    folder: Path, spool: Spool, positions: np.ndarray, seed: int, classes: list[str], **facts: Any
+) -> Manifest:
+    """Shuffle the spool's samples at `positions` into `folder`. `facts` go into the manifest."""
+    labels = spool.labels(classes)
+    order = shuffled(positions, spool.digests, labels, seed)
+    entries = (spool.read(position, labels.item(position)) for position in map(int, order))
+    with open(folder / ORIGINS, "wb") as origins:
+        _write_lmdb(folder, _batches(progress(entries, "Writing records"), origins))
+    data = folder / "data.mdb"
+    manifest = Manifest(
+        samples=len(order),
+        classes=classes,
+        sha256=file_sha256(data),
+        size_bytes=data.stat().st_size,
+        **facts,
+    )
+    write_json(folder / "manifest.json", dataclasses.asdict(manifest))
+    return manifest
+
+
+def _batches(
+    entries: Iterable[tuple[bytes, bytes]], origins: IO[bytes]
+) -> Iterator[list[tuple[bytes, bytes]]]:
+    batch, size = [], 0
+    for sample_id, (origin, record) in enumerate(entries):
+        origins.write(origin)
+        batch.append((record_key(sample_id), record))
+        size += len(record) + 128
+        if size >= _TRANSACTION_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _write_lmdb(folder: Path, batches: Iterable[list[tuple[bytes, bytes]]]) -> None:
+    # The file stores its map size, which therefore follows from the records alone.
+    map_size = 2**20
+    try:
+        # DALI cannot open the files of LMDB 1.0.
+        with lmdb.open(
+            os.fsdecode(folder), map_size, lock=False, sync=False, mode=0o777, lib_version=0
+        ) as database:
+            for batch in batches:
+                map_size += 2**20 + sum(3 * len(record) + 128 for _, record in batch) >> 16 << 16
+                database.set_mapsize(map_size)
+                with database.begin(write=True) as transaction:
+                    transaction.cursor().putmulti(batch, append=True)
+    except lmdb.Error as error:
+        # LMDB reports the short write on a full disk as an I/O error.
+        raise OSError(errno.ENOSPC, str(error)) from None
