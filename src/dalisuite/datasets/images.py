@@ -66,7 +66,7 @@ def content(image: Location | bytes | np.ndarray | BadSample) -> bytes | np.ndar
             raise BadSample(f"is past the limit of {MAX_RECORD_BYTES >> 20} MiB; scale it down")
         return image.read(MAX_RECORD_BYTES)
     except FileNotFoundError:
-        raise BadSample("does not exist, or is a link to nothing") from None
+        raise BadSample("is a link to nothing, or has just been removed") from None
     except OSError as error:
         raise BadSample(f"cannot be read ({error.strerror})") from None
 

@@ -1,21 +1,18 @@
-"""From labels as sources spell them to class names, and from names to their order."""
+"""From labels as sources spell them to class names."""
 
 from __future__ import annotations
 
 import functools
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
 from decimal import Decimal
-
-from natsort import natsort_keygen, ns
 
 from dalisuite.datasets.samples import BadSample
 
 # What spreadsheets, R and pandas write into a cell that has no value.
 _NO_VALUE = re.compile(r"|na|n/a|nan|null|<na>|-|[+-]?inf(inity)?|#n/a|#[a-z/0]+[!?]", re.I)
 _NUMBER = re.compile(r"[+-]?(\d{1,30}([.,]\d*)?|\.\d+)(e[+-]?\d{1,2})?", re.I | re.A)
-_natural = natsort_keygen(alg=ns.IGNORECASE)
 
 
 def class_name(label: object) -> str | BadSample:
@@ -62,6 +59,7 @@ def declared_name(label: object, classes: list[str] | None) -> str | BadSample:
     return classes[int(name)]
 
 
-def natural_order(names: Iterable[str]) -> list[str]:
-    """`2` before `10`, and `ant` before `Bee`, in every locale."""
-    return sorted(names, key=lambda name: (_natural(name), name))
+def distinct(classes: list[str]) -> list[str]:
+    """Declared names, numbered where they repeat: ImageNet has two classes called `crane`."""
+    counts = Counter(classes)
+    return [name if counts[name] == 1 else f"{name} ({n})" for n, name in enumerate(classes)]

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from dalisuite.datasets.console import printable
+from dalisuite.datasets.names import natural_order
 from dalisuite.errors import InputError
 
 GZIP_MAGIC = b"\x1f\x8b\x08"
@@ -59,7 +60,7 @@ class Location:
         return replace(self, path=os.path.dirname(self.path.rstrip("/")) or ".")
 
     def join(self, relative: str) -> Location:
-        return Location(relative if self.path == "." else os.path.join(self.path, relative))
+        return Location(os.path.join(self.path, relative).removeprefix("./") or ".")
 
     def exists(self) -> bool:
         return os.path.exists(self.path)
@@ -75,6 +76,10 @@ class Location:
 
     def names(self) -> list[str]:
         return os.listdir(self.path)
+
+    def children(self) -> list[Location]:
+        """In the order that a person would expect, and without litter."""
+        return [self.join(name) for name in natural_order(self.names()) if not is_litter(name)]
 
     def matches(self) -> list[Location]:
         """What this path matches as a glob."""
@@ -96,10 +101,9 @@ class Location:
         with self.open() as stream:
             return stream.read(min(most, self.size()))
 
-    @contextmanager
-    def on_disk(self) -> Iterator[Path]:
+    def on_disk(self) -> Path:
         """The file as a local path, for libraries that need one."""
-        yield Path(self.path)
+        return Path(self.path)
 
 
 @contextmanager

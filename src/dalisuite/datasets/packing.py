@@ -15,19 +15,17 @@ import numpy as np
 from dalisuite.datasets.cleaning import choose_form, cleaned
 from dalisuite.datasets.console import printable, progress, some, warn
 from dalisuite.datasets.images import ColourFound, Form
-from dalisuite.datasets.labels import natural_order
+from dalisuite.datasets.names import natural_order
 from dalisuite.datasets.order import stratified
 from dalisuite.datasets.samples import BadSample, Source
 from dalisuite.datasets.selection import check_classes, comparable, selected, wanted_classes
 from dalisuite.datasets.sources.detect import open_sources
-from dalisuite.datasets.spec import DEFAULT_TEST_SHARE, Spec
+from dalisuite.datasets.spec import DEFAULT_TEST_SHARE, PATH_KEYS, Spec
 from dalisuite.datasets.spool import Spool, spooling
 from dalisuite.datasets.staging import staged
 from dalisuite.datasets.writer import write_split
 from dalisuite.errors import InputError
 from dalisuite.records import Manifest
-
-_PATH_KEYS = ("train", "test", "root", "labels", "test_labels")
 
 
 @dataclass(frozen=True)
@@ -56,13 +54,17 @@ def pack(
     outs = [out / name for name in names] if split else [out]
     protected = [place.real_path() for source in sources for place in source.places]
     origin = _origin(spec) | ({"fingerprint": fingerprint} if fingerprint else {})
+    for source in sources:
+        for remark in source.remarks:
+            warn(remark)
     threads = threads or len(os.sched_getaffinity(0))
 
     with staged(outs, protected) as stages:
         wanted = wanted_classes(spec, sources[0].classes)
         if wanted:
             check_classes(sources[0], wanted)
-        form = choose_form(spec, selected(sources[0], spec, wanted))
+        with selected(sources[0], spec, wanted) as samples:
+            form = choose_form(spec, samples)
         while True:
             with spooling(stages[0], spec.seed) as spool:
                 try:
@@ -110,7 +112,7 @@ def _origin(spec: Spec) -> dict[str, Any]:
     """The settings, with no more of an absolute path than its last name."""
     return {
         key: os.path.basename(value.rstrip("/"))
-        if key in _PATH_KEYS and os.path.isabs(value)
+        if key in PATH_KEYS and value.startswith(("/", "~"))
         else value
         for key, value in spec.settings().items()
     }
@@ -121,14 +123,14 @@ def _read(
 ) -> _Reading:
     first, bad = len(spool), []
     sizes: set[tuple[int, ...]] = set()
-    results = cleaned(selected(source, spec, wanted), form, threads)
-    for sample, result in progress(results, f"Reading {source.name}"):
-        if isinstance(result, BadSample):
-            bad.append((sample.origin, result))
-            continue
-        spool.add(sample.origin, str(sample.label), result[0])
-        if len(sizes) < 2:
-            sizes.add(result[1])
+    with selected(source, spec, wanted) as samples:
+        for sample, result in progress(cleaned(samples, form, threads), f"Reading {source.name}"):
+            if isinstance(result, BadSample):
+                bad.append((sample.origin, result))
+                continue
+            spool.add(sample.origin, str(sample.label), result[0])
+            if len(sizes) < 2:
+                sizes.add(result[1])
     return _Reading(source, range(first, len(spool)), sizes, bad)
 
 
@@ -175,6 +177,8 @@ def _classes(readings: list[_Reading], spool: Spool, wanted: set[str] | None) ->
             )
     if train.source.classes:
         return [name for name in train.source.classes if not wanted or comparable(name) in wanted]
+    if len(present) == 1:
+        warn(f"{train.source.name} has a single class, {some(present)}; is it the right source?")
     spellings = defaultdict(list)
     for name in present:
         spellings[name.casefold().lstrip("0")].append(name)

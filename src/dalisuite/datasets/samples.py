@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -29,16 +29,21 @@ class Sample(NamedTuple):
     """An image file, its bytes, or uint8 pixels of shape (height, width, channels)."""
 
 
+Samples = Generator[Sample, None, None]
+
+
 @dataclass(frozen=True)
 class Source:
     name: str
-    samples: Callable[[], Iterator[Sample]]
+    samples: Callable[[], Samples]
     files: Callable[[], Iterable[Location]]
     """Every file whose content decides the samples."""
     classes: list[str] | None = None
     """Names in label order, where the source declares them."""
     places: tuple[Location, ...] = ()
     """The files or folders that the user's path, glob or URL names."""
+    remarks: tuple[str, ...] = ()
+    """What the reader had to assume or pass over."""
 
 
 def impostor(start: bytes) -> str | None:

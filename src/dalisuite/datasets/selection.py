@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from contextlib import closing, contextmanager
 
 from dalisuite.datasets.console import suggestion
-from dalisuite.datasets.labels import class_name, natural_order
+from dalisuite.datasets.labels import class_name
+from dalisuite.datasets.names import natural_order
 from dalisuite.datasets.samples import BadSample, Sample, Source
 from dalisuite.datasets.spec import Spec
 from dalisuite.errors import InputError
@@ -19,13 +20,6 @@ def comparable(value: object) -> str:
     if isinstance(name, BadSample):
         return "" if value is None else str(value).strip()
     return name.lower() if name.lower() in ("true", "false") else name
-
-
-def allowed_values(where: dict[str, Any]) -> dict[str, set[str]]:
-    return {
-        column: set(map(comparable, values if isinstance(values, list) else [values]))
-        for column, values in where.items()
-    }
 
 
 def wanted_classes(spec: Spec, declared: list[str] | None) -> set[str] | None:
@@ -40,12 +34,12 @@ def wanted_classes(spec: Spec, declared: list[str] | None) -> set[str] | None:
     return names
 
 
-def selected(source: Source, spec: Spec, wanted: set[str] | None) -> Iterator[Sample]:
-    samples = source.samples()
-    if wanted is not None:
-        samples = _of_classes(samples, wanted)
+@contextmanager
+def selected(source: Source, spec: Spec, wanted: set[str] | None) -> Iterator[Iterator[Sample]]:
     stop = None if spec.truncate_at is None else spec.skip_first + spec.truncate_at
-    return itertools.islice(samples, spec.skip_first, stop)
+    with closing(source.samples()) as samples:
+        kept = samples if wanted is None else _of_classes(samples, wanted)
+        yield itertools.islice(kept, spec.skip_first, stop)
 
 
 def _of_classes(samples: Iterator[Sample], wanted: set[str]) -> Iterator[Sample]:
@@ -57,11 +51,13 @@ def _of_classes(samples: Iterator[Sample], wanted: set[str]) -> Iterator[Sample]
 def check_classes(source: Source, wanted: set[str]) -> None:
     """Refuse a name that the source does not have, since it is likely a typing error."""
     seen = set()
-    for sample in source.samples():
-        if isinstance(sample.label, str):
-            seen.add(comparable(sample.label))
-            if wanted <= seen:
-                return
-    if missing := natural_order(wanted - seen):
+    with closing(source.samples()) as samples:
+        for sample in samples:
+            if isinstance(sample.label, str):
+                seen.add(comparable(sample.label))
+                if wanted <= seen:
+                    return
+    if seen:
+        missing = natural_order(wanted - seen)
         hint = suggestion(missing[0], natural_order(seen))
         raise InputError(f"{source.name} has no class {missing[0]!r}; {hint}")

@@ -11,6 +11,7 @@ from dalisuite.datasets.limits import MAX_PIXELS
 from dalisuite.errors import InputError
 
 DEFAULT_TEST_SHARE = 0.2
+PATH_KEYS = ("train", "test", "root", "labels", "test_labels")
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,14 @@ from __future__ import annotations
 import math
 import re
 import struct
-from collections.abc import Iterator
 from typing import IO
 
 import numpy as np
 
 from dalisuite.datasets.labels import declared_name
 from dalisuite.datasets.limits import MAX_PIXELS, MAX_RECORD_BYTES, MAX_UNPACKED_BYTES
-from dalisuite.datasets.locations import Location, head, is_litter, unpacked
-from dalisuite.datasets.samples import Sample, Source, impostor
+from dalisuite.datasets.locations import Location, head, unpacked
+from dalisuite.datasets.samples import Sample, Samples, Source, impostor
 from dalisuite.errors import InputError
 from dalisuite.records import MAX_SAMPLES
 
@@ -39,9 +38,10 @@ def _find_labels(images: Location) -> Location:
     def stem(name: str) -> str:
         return re.sub(r"images?|labels?|idx\d|u?byte|\.gz$|[\W_]", "", name.lower())
 
-    for name in sorted(images.parent.names()):
-        if stem(name) == stem(images.name) and "label" in name.lower() and not is_litter(name):
-            return images.parent.join(name)
+    for file in images.parent.children():
+        if stem(file.name) == stem(images.name) and "label" in file.name.lower():
+            if not file.is_dir():
+                return file
     raise InputError(
         f"{images} has no label file beside it, named like it with `labels` for `images`; "
         "name one with `labels` or `test_labels` (--labels, --test-labels)"
@@ -68,7 +68,7 @@ def _header(stream: IO[bytes], file: Location) -> tuple[np.dtype, tuple[int, ...
     return np.dtype(_TYPES[start[2]]), shape
 
 
-def _samples(images: Location, labels: Location, classes: list[str] | None) -> Iterator[Sample]:
+def _samples(images: Location, labels: Location, classes: list[str] | None) -> Samples:
     with unpacked(labels) as stream:
         kind, shape = _header(stream, labels)
         if len(shape) != 1:

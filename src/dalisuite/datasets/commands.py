@@ -1,0 +1,128 @@
+"""`dalisuite pack` and `dalisuite inspect`. Imports wait until a command runs, for a quick help."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from dalisuite.errors import InputError
+
+
+def pack(
+    source: Annotated[
+        str,
+        Argument(
+            help="Class folders, a list, CSV or TSV, IDX, TFRecord, Parquet or a Caffe2 LMDB, "
+            "as a path, a glob in quotes or an s3:// URL."
+        ),
+    ],
+    out: Annotated[Path, Argument(help="A new folder, an empty one, or an earlier pack.")],
+    size: Annotated[str | None, Option(metavar="HxW", help="Resize every image.")] = None,
+    channels: Annotated[
+        int | None, Option(metavar="1|3", help="Default: 1 if all images are grey, else 3.")
+    ] = None,
+    encoding: Annotated[
+        str | None, Option(metavar="raw|png|jpeg", help="Default: by the images and their size.")
+    ] = None,
+    skip_bad: Annotated[
+        bool, Option("--skip-bad", help="Leave bad samples out, and list them in the manifest.")
+    ] = False,
+    test: Annotated[
+        str | None, Option(metavar="SOURCE", help="A test source. Writes OUT/train and OUT/test.")
+    ] = None,
+    test_share: Annotated[
+        float | None, Option(help="Split this share off each class. Writes OUT/train and OUT/test.")
+    ] = None,
+    seed: Annotated[int, Option(help="Of the shuffle and the split.")] = 0,
+    classes: Annotated[
+        list[str] | None, Option("--class", metavar="NAME", help="Keep this class. May repeat.")
+    ] = None,
+    where: Annotated[
+        list[str] | None, Option(metavar="COLUMN=VALUE", help="Keep these rows. May repeat.")
+    ] = None,
+    skip_first: Annotated[int, Option(help="Pass over this many samples.")] = 0,
+    truncate_at: Annotated[int | None, Option(help="Keep this many samples at most.")] = None,
+    image_key: Annotated[str | None, Option(help="The column or feature of the images.")] = None,
+    label_key: Annotated[str | None, Option(help="The column or feature of the labels.")] = None,
+    root: Annotated[
+        str | None, Option(help="The folder that a list's paths count from. Default: its own.")
+    ] = None,
+    labels: Annotated[str | None, Option(help="The IDX label file of SOURCE.")] = None,
+    test_labels: Annotated[str | None, Option(help="The IDX label file of --test.")] = None,
+    storage_option: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="For S3: endpoint_url, profile or anon. May repeat."),
+    ] = None,
+    threads: Annotated[int | None, Option(min=1, help="Default: one per core.")] = None,
+) -> None:
+    """Check labelled images, and pack them into a Caffe2 LMDB with a manifest."""
+    from dalisuite.datasets import packing
+    from dalisuite.datasets.spec import Spec
+
+    wanted: dict[str, list[str]] = {}
+    for column, value in _pairs(where, "--where COLUMN=VALUE"):
+        wanted.setdefault(column, []).append(value)
+    storage_options: dict[str, Any] = {
+        key: {"true": True, "false": False}.get(value.lower(), value)
+        for key, value in _pairs(storage_option, "--storage-option KEY=VALUE")
+    }
+    spec = Spec(
+        train=source,
+        test=test,
+        test_share=test_share,
+        size=_size(size),
+        channels=channels,
+        encoding=encoding,
+        skip_bad=skip_bad,
+        seed=seed,
+        classes=[*classes] if classes else None,
+        where=wanted,
+        skip_first=skip_first,
+        truncate_at=truncate_at,
+        image_key=image_key,
+        label_key=label_key,
+        root=root,
+        labels=labels,
+        test_labels=test_labels,
+        storage_options=storage_options,
+    )
+    split = test is not None or test_share is not None
+    print(packing.summary(packing.pack(spec, out, split=split, threads=threads)))
+
+
+def inspect(
+    lmdb: Annotated[Path, Argument(help="A folder with a data.mdb, or that file.")],
+    sheet: Annotated[
+        Path | None, Option(metavar="PNG", help="Draw some images of each class into this file.")
+    ] = None,
+) -> None:
+    """Show the classes and shapes in a Caffe2 LMDB. Exit 2 if it is damaged."""
+    from dalisuite.datasets.console import printable
+    from dalisuite.datasets.inspection import examine, report
+    from dalisuite.datasets.sheet import draw_sheet
+
+    if sheet and sheet.suffix.lower() != ".png":
+        raise InputError(f"the contact sheet is a PNG; end {str(sheet)!r} with .png")
+    findings = examine(lmdb)
+    print(report(findings))
+    if sheet:
+        rows = sorted(findings.thumbnails.items())
+        draw_sheet([(findings.class_name(label), images) for label, images in rows], sheet)
+    if findings.damage:
+        lines = [f"{lmdb} is damaged; pack it again from its source:", *findings.damage]
+        raise InputError("\n  ".join(map(printable, lines)))
+
+
+def _size(text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    if match := re.fullmatch(r"\s*(\d{1,9})\s*[xX×]\s*(\d{1,9})\s*", text):
+        return [int(match[1]), int(match[2])]
+    raise InputError(f"--size takes a height and a width, such as 64x64, and not {text!r}")
+
+
+def _pairs(given: list[str] | None, usage: str) -> list[tuple[str, str]]:
+    if not all("=" in pair for pair in given or []):
+        raise InputError(f"an = is missing; write {usage}")
+    return [pair.partition("=")[::2] for pair in given or []]

@@ -1,0 +1,44 @@
+"""The order of names, and what a file's or a column's name suggests."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from natsort import natsort_keygen, ns
+
+IMAGE_SUFFIX = (
+    r"\.(?:jpe?g|jpe|jfif|a?png|gif|bmp|tiff?|webp|avif|hei[cf]|jp2|j2k|jxl|p[bgpn]m|ico|psd|qoi"
+    r"|pcx|tga|mpo|svg|dng|cr[23]|nef|arw|dcm)"
+)
+_has_suffix = re.compile(IMAGE_SUFFIX + "$", re.I).search
+_natural = natsort_keygen(alg=ns.IGNORECASE)
+
+_IMAGE_COLUMN = re.compile(
+    r"(image|img|photo|picture|file)s?(file)?(path|name|raw|bytes|data|encoded)?|(rel\w*)?path"
+)
+_LABEL_COLUMN = re.compile(
+    r"(image)?(class)?(labels?|class|category|target|species|breed|y)(id|idx|index|name)?"
+)
+
+
+def natural_order(names: Iterable[str]) -> list[str]:
+    """`2` before `10`, and `ant` before `Bee`, in every locale."""
+    return sorted(names, key=lambda name: (_natural(name), name))
+
+
+def named_like_image(name: str) -> bool:
+    return _has_suffix(name) is not None
+
+
+def column_key(name: str) -> str:
+    """`Image Path`, `image_path` and `image/path` are one name."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def names_images(column: str) -> bool:
+    return _IMAGE_COLUMN.fullmatch(column_key(column)) is not None
+
+
+def names_labels(column: str) -> bool:
+    return _LABEL_COLUMN.fullmatch(column_key(column)) is not None

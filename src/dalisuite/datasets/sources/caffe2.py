@@ -1,0 +1,163 @@
+"""An existing Caffe2 LMDB, packed here or by another program."""
+
+from __future__ import annotations
+
+import functools
+import json
+import math
+import os
+import struct
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import lmdb
+import numpy as np
+from google.protobuf.message import DecodeError
+from lmdb.verify import VerifyError, verify
+
+from dalisuite.datasets.console import printable
+from dalisuite.datasets.labels import declared_name
+from dalisuite.datasets.locations import Location
+from dalisuite.datasets.samples import BadSample, Sample, Samples, Source, impostor
+from dalisuite.errors import InputError
+from dalisuite.files import file_sha256
+from dalisuite.records import FORMAT_VERSION, tensor_protos
+
+_MAGIC = struct.pack("<I", 0xBEEFC0DE)
+# In a meta page of LMDB 0.9: the page size, and the last page in use.
+_META = struct.Struct("<40xI92xQ")
+
+
+def is_lmdb(start: bytes) -> bool:
+    return _MAGIC in (start[16:20], start[24:28])
+
+
+def open_lmdb(file: Location) -> Source:
+    """`file` is `data.mdb`. A manifest beside it gives the class names and the file's sum."""
+    classes, sha256 = _declared(file)
+
+    @functools.cache
+    def checked() -> Path:
+        path = check_structure(file)
+        if sha256 and file_sha256(path) != sha256:
+            raise InputError(f"{file} differs from the sum in its manifest; copy or pack it again")
+        return path
+
+    def samples() -> Samples:
+        name = file.parent.name if file.name == "data.mdb" else file.name
+        for key, record in records(checked(), file):
+            origin = f"{name} key {key}"
+            try:
+                image, label = tensors(record)[:2]
+                yield Sample(origin, declared_name(label_of(label), classes), image_of(image))
+            except BadSample as problem:
+                yield Sample(origin, problem, problem)
+
+    files = [file, file.parent.join("manifest.json")] if sha256 else [file]
+    return Source(str(file), samples, lambda: files, classes)
+
+
+def _declared(file: Location) -> tuple[list[str] | None, str | None]:
+    manifest = file.parent.join("manifest.json")
+    if file.name != "data.mdb" or not manifest.exists():
+        return None, None
+    content = manifest.read(manifest.size())
+    try:
+        stored = json.loads(content)
+        if "format_version" not in stored:  # another program's
+            return None, None
+        if stored["format_version"] <= FORMAT_VERSION:
+            return [str(name) for name in stored["classes"]], stored["sha256"]
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{manifest} is damaged; copy it again, or remove it") from None
+    raise InputError(f"{manifest} has a newer format; upgrade dalisuite to read it")
+
+
+def check_structure(file: Location) -> Path:
+    """LMDB trusts its file, and ends the process on a cut or damaged one. So look first."""
+    start = file.read(2**17)
+    if start[24:28] == _MAGIC:
+        raise InputError(
+            f"{file} is an LMDB 1.0 file, which DALI cannot open; write it in the format of "
+            "LMDB 0.9 (`lib_version=0` in py-lmdb)"
+        )
+    if not is_lmdb(start):
+        raise InputError(f"{file} {impostor(start) or 'is not an LMDB file, or is cut off'}")
+    size, stated = file.size(), _stated_size(start)
+    # Free pages at the end may be absent. But the verifier takes memory for each stated page.
+    if stated <= 2 * size + 2**24:
+        try:
+            problems = verify(str(file.on_disk()), subdir=False)
+        except (VerifyError, struct.error) as error:
+            problems = [str(error)]
+        if not problems:
+            return file.on_disk()
+    if size < stated:
+        raise InputError(
+            f"{file} is cut off: it ends after {size:,} bytes; download or copy it again"
+        )
+    raise InputError(f"{file} is damaged ({printable(problems[0])}); download or copy it again")
+
+
+def _stated_size(start: bytes) -> float:
+    try:
+        page, last = _META.unpack_from(start)
+        return (max(last, _META.unpack_from(start, page)[1]) + 1) * page
+    except struct.error:
+        return math.inf
+
+
+def records(path: Path, file: Location) -> Generator[tuple[str, bytes], None, None]:
+    """The keys and values of a file that `check_structure` has passed."""
+    try:
+        # The map size that the file states may be more than this process can have.
+        with (
+            lmdb.open(
+                os.fsdecode(path), path.stat().st_size, subdir=False, readonly=True, lock=False
+            ) as database,
+            database.begin() as transaction,
+        ):
+            for number, (key, record) in enumerate(transaction.cursor()):
+                # A Datum starts with its channels or its data, and TensorProtos with a tensor.
+                if number == 0 and record[:1] in (b"\x08", b"\x22"):
+                    raise InputError(
+                        f"{file} is a Caffe LMDB of Datum records, not a Caffe2 one; pack the "
+                        "images that it was made from"
+                    )
+                yield key.decode(errors="backslashreplace"), record
+    except lmdb.Error as error:
+        raise InputError(
+            f"{file} cannot be read ({printable(str(error))}); copy it again"
+        ) from None
+
+
+def tensors(record: bytes) -> Any:
+    try:
+        found = tensor_protos().FromString(record).protos
+    except DecodeError:
+        found = []
+    if len(found) < 2:
+        raise BadSample("is not a Caffe2 record of an image and a label")
+    return found
+
+
+def label_of(tensor: Any) -> list[Any]:
+    return list(tensor.int32_data or tensor.int64_data or tensor.float_data or tensor.string_data)
+
+
+def image_of(tensor: Any) -> bytes | np.ndarray:
+    if len(tensor.string_data) == 1:
+        return tensor.string_data[0]
+    data, dims = tensor.byte_data, list(tensor.dims)
+    if not data:
+        raise BadSample("holds neither an image file nor pixels as bytes")
+    if len(dims) < 2:
+        return data
+    if len(dims) <= 3 and min(dims) > 0 and math.prod(dims) == len(data):
+        pixels = np.frombuffer(data, np.uint8).reshape(*dims[:2], -1)
+        if pixels.shape[2] <= 4:
+            return pixels
+        if dims[0] in (1, 3):  # Caffe2's own tools can put the channels first
+            return pixels.transpose(1, 2, 0)
+    raise BadSample(f"has {len(data):,} bytes of shape {dims}, which is not an image")
