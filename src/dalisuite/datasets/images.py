@@ -26,6 +26,10 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+# JPEG markers.
+_START_OF_SCAN = 0xDA
+_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_HUFFMAN_FRAMES = (0xC0, 0xC1, 0xC2)
 _MAX_JPEG_SIDE = 65_500
 _TOO_MANY_PIXELS = f"is past the limit of {MAX_PIXELS:,} pixels; scale it down"
 
@@ -121,7 +125,20 @@ def decode(
         return seen, False
     if turn is not None:
         return seen.transpose(turn), False
-    return seen, seen is image and image.format in ("JPEG", "MPO")
+    return seen, seen is image and image.format in ("JPEG", "MPO") and _well_formed(data)
+
+
+def _well_formed(jpeg: bytes) -> bool:
+    """DALI fails on stray bytes between segments, which Pillow skips, and on rare codings."""
+    at, frames = 2, []
+    while jpeg[at : at + 1] == b"\xff" and at + 4 <= len(jpeg):
+        marker = jpeg[at + 1]
+        if marker == _START_OF_SCAN:
+            return len(frames) == 1 and frames[0] in _HUFFMAN_FRAMES and b"\xff\xd9" in jpeg[at:]
+        if marker in _FRAMES:
+            frames.append(marker)
+        at += 2 + int.from_bytes(jpeg[at + 2 : at + 4], "big")
+    return False
 
 
 def clean(data: bytes | np.ndarray, form: Form) -> tuple[bytes | np.ndarray, tuple[int, ...]]:

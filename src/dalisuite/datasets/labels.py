@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from decimal import Decimal
 
 from dalisuite.datasets.samples import BadSample
@@ -57,6 +57,15 @@ def declared_name(label: object, classes: list[str] | None) -> str | BadSample:
     if not name.isdecimal() or int(name) >= len(classes):
         return BadSample(f"has the label {name}, but only {len(classes)} classes are declared")
     return classes[int(name)]
+
+
+def lookalikes(classes: list[str]) -> list[list[str]]:
+    """Groups of names that differ only in case, width, punctuation, markup or leading zeros."""
+    groups = defaultdict(list)
+    for name in classes:
+        plain = unicodedata.normalize("NFKC", name).casefold()
+        groups[re.sub(r"<[^<>]*>|&\w+;|[\W_]", "", plain).lstrip("0") or plain[-1:]].append(name)
+    return [group for group in groups.values() if len(group) > 1]
 
 
 def distinct(classes: list[str]) -> list[str]:

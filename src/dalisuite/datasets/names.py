@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from natsort import natsort_keygen, ns
@@ -25,6 +26,12 @@ _LABEL_COLUMN = re.compile(
 def natural_order(names: Iterable[str]) -> list[str]:
     """`2` before `10`, and `ant` before `Bee`, in every locale."""
     return sorted(names, key=lambda name: (_natural(name), name))
+
+
+def as_text(file_name: str) -> str:
+    """The same in an ASCII locale as in UTF-8, and with the accents that macOS stores apart."""
+    text = file_name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return unicodedata.normalize("NFC", text)
 
 
 def named_like_image(name: str) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ import numpy as np
 from dalisuite.datasets.cleaning import choose_form, cleaned
 from dalisuite.datasets.console import printable, progress, some, warn
 from dalisuite.datasets.images import ColourFound, Form
+from dalisuite.datasets.labels import lookalikes
 from dalisuite.datasets.names import natural_order
 from dalisuite.datasets.order import stratified
 from dalisuite.datasets.samples import BadSample, Source
@@ -179,12 +179,8 @@ def _classes(readings: list[_Reading], spool: Spool, wanted: set[str] | None) ->
         return [name for name in train.source.classes if not wanted or comparable(name) in wanted]
     if len(present) == 1:
         warn(f"{train.source.name} has a single class, {some(present)}; is it the right source?")
-    spellings = defaultdict(list)
-    for name in present:
-        spellings[name.casefold().lstrip("0")].append(name)
-    for alike in spellings.values():
-        if len(alike) > 1:
-            warn(f"{some(alike)} are packed as different classes; spell them alike if they are one")
+    for alike in lookalikes(present):
+        warn(f"{some(alike)} are packed as different classes; spell them alike if they are one")
     return natural_order(present)
 
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Iterator
 
 from dalisuite.datasets.console import some
 from dalisuite.datasets.locations import Location
-from dalisuite.datasets.names import named_like_image
+from dalisuite.datasets.names import as_text, named_like_image
 from dalisuite.datasets.origins import ORIGINS
 from dalisuite.datasets.samples import Sample, Samples, Source, impostor
 from dalisuite.errors import InputError
@@ -58,10 +57,6 @@ def holds_images(folder: Location) -> bool:
     return any(_of_class(folder))
 
 
-def _class_name(folder: Location) -> str:
-    return unicodedata.normalize("NFC", folder.name)  # macOS stores accents apart
-
-
 def open_folders(name: str, folders: list[Location]) -> Source:
     splits = [folder.name for folder in folders if SPLIT_NAME.fullmatch(folder.name)]
     if len(set(splits)) >= min(2, len(folders)):
@@ -72,7 +67,7 @@ def open_folders(name: str, folders: list[Location]) -> Source:
 
     def samples() -> Samples:
         for folder in folders:
-            label = _class_name(folder)
+            label = as_text(folder.name)
             for origin, file in _of_class(folder):
                 yield Sample(origin, label, file)
 
@@ -84,6 +79,6 @@ def open_images(name: str, files: list[Location]) -> Source:
 
     def samples() -> Samples:
         for file in files:
-            yield Sample(f"{file.parent.name}/{file.name}", _class_name(file.parent), file)
+            yield Sample(f"{file.parent.name}/{file.name}", as_text(file.parent.name), file)
 
     return Source(name, samples, lambda: files)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass
 
 from dalisuite.datasets.locations import Location
@@ -25,6 +24,7 @@ from dalisuite.datasets.spec import Spec
 from dalisuite.errors import InputError
 
 _LINES_SAMPLED = 300
+_LONGEST_SAMPLE = 10_000
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,13 @@ def _likeness(cell: str, links: Links) -> int:
 
 def _rows(dialect: Dialect, lines: list[str]) -> list[Row]:
     rows = []
-    with suppress(QuoteError):  # the sample may end inside a quote; the full read reports others
+    try:
         for row in dialect(lines):
             rows.append(row)
+    except QuoteError as error:  # the sample may end inside a quote; the full read reports others
+        line = error.args[0]
+        unquoted = lines[line - 1][:_LONGEST_SAMPLE].replace('"', "")
+        rows += [Row(line, row.cells) for row in dialect([unquoted])]
     return rows
 
 

@@ -7,6 +7,7 @@ import re
 import unicodedata
 
 from dalisuite.datasets.locations import Location, locate
+from dalisuite.datasets.names import as_text
 from dalisuite.datasets.samples import BadSample
 from dalisuite.datasets.spec import Spec
 from dalisuite.errors import InputError
@@ -17,7 +18,7 @@ _LONGEST_PATH = 4096
 
 def _folded(name: str) -> str:
     """Windows ignores case, and macOS the way an accent is stored."""
-    return unicodedata.normalize("NFKC", name).casefold()
+    return unicodedata.normalize("NFKC", as_text(name)).casefold()
 
 
 class Links:

@@ -33,7 +33,7 @@ _PATH_FIRST = re.compile(
 _LABEL_FIRST = re.compile(rf"({_QUOTED}|\S*)\s*(.*)", re.S)
 _WORD = re.compile(rf"{_QUOTED}|\S+")
 _REMARK = re.compile(r"\s#\s.*")
-_has_content = re.compile(r"[^\s\-=_*:+|,;]").search
+_has_content = re.compile(r"[^\s\-=_*:+|,;`]").search
 
 
 def _unquoted(cell: str) -> str:

@@ -1,0 +1,188 @@
+"""Write small sources in every format, without the code under test, and read packs back."""
+
+import gzip
+import io
+import json
+import struct
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import lmdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import typer
+from PIL import Image
+from tensorboard.summary.writer.record_writer import RecordWriter
+from typer.testing import CliRunner
+
+from dalisuite.datasets import commands, packing
+from dalisuite.datasets.spec import Spec
+from dalisuite.records import decode_record, encode_record, open_records, read_manifest
+
+
+def examples(count=12, classes=3, shape=(6, 5, 3), seed=0):
+    random = np.random.default_rng(seed)
+    return [(random.integers(0, 256, shape, np.uint8), index % classes) for index in range(count)]
+
+
+def encoded(image, format="PNG", **options):
+    if isinstance(image, np.ndarray):
+        image = Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image)
+    stream = io.BytesIO()
+    image.save(stream, format, **options)
+    return stream.getvalue()
+
+
+def put(path, data):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data.encode() if isinstance(data, str) else data)
+    return path
+
+
+def write_folders(folder, samples):
+    for index, (pixels, label) in enumerate(samples):
+        put(Path(folder, str(label), f"{index}.png"), encoded(pixels))
+    return Path(folder)
+
+
+def write_list(folder, samples, name="list.txt", header="", separator=" "):
+    write_folders(folder, samples)
+    rows = [f"{label}/{index}.png{separator}{label}\n" for index, (_, label) in enumerate(samples)]
+    return put(Path(folder, name), header + "".join(rows))
+
+
+def idx(values, code=0x08):
+    return struct.pack(f">2xBB{values.ndim}I", code, values.ndim, *values.shape) + values.tobytes()
+
+
+def write_idx(folder, samples, suffix=""):
+    compress = gzip.compress if suffix else bytes
+    images, labels = (np.array(column, np.uint8) for column in zip(*samples, strict=True))
+    put(Path(folder, f"train-labels-idx1-ubyte{suffix}"), compress(idx(labels)))
+    images = images[..., 0] if images.shape[-1] == 1 else images
+    return put(Path(folder, f"train-images-idx3-ubyte{suffix}"), compress(idx(images)))
+
+
+def varint(number):
+    number %= 2**64
+    return bytes([number]) if number < 128 else bytes([number % 128 + 128]) + varint(number >> 7)
+
+
+def field(number, data):
+    return varint(number << 3 | 2) + varint(len(data)) + data
+
+
+def tf_example(features):
+    def feature(value):
+        if isinstance(value, bytes):
+            return field(1, field(1, value))
+        if isinstance(value, float):
+            return field(2, field(1, struct.pack("<f", value)))
+        return field(3, field(1, varint(value)))
+
+    entries = (field(1, key.encode()) + field(2, feature(value)) for key, value in features.items())
+    return field(1, b"".join(field(1, entry) for entry in entries))
+
+
+def tfrecord(rows):
+    stream = io.BytesIO()
+    for features in rows:
+        RecordWriter(stream).write(tf_example(features))
+    return stream.getvalue()
+
+
+def write_tfrecord(folder, samples, compress=bytes):
+    rows = [
+        {"image/encoded": encoded(pixels), "image/class/label": label, "image/format": b"png"}
+        for pixels, label in samples
+    ]
+    return put(Path(folder, "train.tfrecord"), compress(tfrecord(rows)))
+
+
+def parquet(columns, names=None):
+    features = {"image": {"_type": "Image"}, "label": {"names": names, "_type": "ClassLabel"}}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})} if names else None
+    stream = io.BytesIO()
+    pq.write_table(pa.table(columns, metadata=metadata), stream, row_group_size=5)
+    return stream.getvalue()
+
+
+def write_parquet(folder, samples, names=None, linked=False):
+    if linked:
+        write_folders(folder, samples)
+    images = [
+        {"bytes": None if linked else encoded(pixels), "path": f"{label}/{index}.png"}
+        for index, (pixels, label) in enumerate(samples)
+    ]
+    columns = {"image": images, "label": [label for _, label in samples]}
+    return put(Path(folder, "train.parquet"), parquet(columns, names))
+
+
+def write_records(folder, records, lib_version=0):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    with lmdb.open(str(folder), lock=False, sync=False, lib_version=lib_version) as database:
+        with database.begin(write=True) as transaction:
+            for index, record in enumerate(records):
+                transaction.put(b"%d" % index, record)
+    return Path(folder)
+
+
+def write_lmdb(folder, samples, encode=encoded):
+    return write_records(folder, [encode_record(encode(image), label) for image, label in samples])
+
+
+FORMATS = {
+    "folders": write_folders,
+    "glob of images": lambda folder, samples: write_folders(folder, samples) / "*" / "*.png",
+    "list": write_list,
+    "csv": lambda folder, samples: write_list(folder, samples, "t.csv", "path,label\n", ","),
+    "tsv": lambda folder, samples: write_list(folder, samples, "t.tsv", "", "\t"),
+    "idx": write_idx,
+    "idx.gz": lambda folder, samples: write_idx(folder, samples, ".gz"),
+    "folder of idx": lambda folder, samples: write_idx(folder, samples).parent,
+    "tfrecord": write_tfrecord,
+    "tfrecord.gz": lambda folder, samples: write_tfrecord(folder, samples, gzip.compress),
+    "parquet": write_parquet,
+    "parquet of paths": lambda folder, samples: write_parquet(folder, samples, linked=True),
+    "lmdb": write_lmdb,
+    "lmdb of pixels": lambda folder, samples: write_lmdb(folder, samples, np.asarray),
+}
+
+
+@contextmanager
+def scratch():
+    """A folder for one example of a property test, which cannot use `tmp_path`."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+def pack(source, out="out", split=False, **settings):
+    """The manifest of the first split."""
+    manifests = packing.pack(Spec(train=str(source), **settings), Path(out), split=split)
+    return next(iter(manifests.values()))
+
+
+def records(folder="out"):
+    with open_records(Path(folder)) as transaction:
+        return [decode_record(record) for _, record in transaction.cursor()]
+
+
+def contents(folder="out"):
+    """The pixels and class names of a raw pack, in a form that `expected` can be compared with."""
+    classes = read_manifest(Path(folder)).classes
+    return expected((image, classes[label]) for image, label in records(folder))
+
+
+def expected(samples):
+    return sorted((pixels.shape, pixels.tobytes(), str(label)) for pixels, label in samples)
+
+
+def command(*arguments):
+    """Run `pack` or `inspect`. Errors arrive as exceptions."""
+    app = typer.Typer()
+    app.command()(commands.pack)
+    app.command()(commands.inspect)
+    return CliRunner().invoke(app, [str(part) for part in arguments], catch_exceptions=False)
