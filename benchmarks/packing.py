@@ -65,7 +65,7 @@ def measure(arguments: list[str]) -> Cost:
             while process.poll() is None:
                 memory = watched.memory_info()
                 peak = max(peak, memory.rss - memory.shared)
-                time.sleep(0.005)
+                time.sleep(0.02)
         seconds, after = time.perf_counter() - start, os.times()
     if process.returncode:
         raise SystemExit(f"packing failed with status {process.returncode}")

@@ -14,7 +14,7 @@ from tensorboard.summary.writer.record_writer import masked_crc32c
 
 from dalisuite.datasets.origins import read_origins
 from dalisuite.errors import InputError
-from dalisuite.records import BYTE, INT32, encode_record, tensor_protos
+from dalisuite.records import BYTE, INT32, encode_record, open_records, tensor_protos
 
 SAMPLES = st.builds(
     examples,
@@ -196,6 +196,13 @@ def test_parquet_lists_each_bad_row():
     causes = "row 1 has the negative.*row 2 has an empty.*row 3 .*only 2.*row 4 names no image"
     with pytest.raises(InputError, match=f"(?s){causes}"):
         pack(put("t.parquet", making.parquet(columns, ["a", "b"])))
+
+
+def test_raw_records_are_those_of_the_record_format():
+    [(image, label)] = samples = examples(1)
+    pack(making.write_idx(".", samples))
+    with open_records(Path("out")) as transaction:
+        assert list(transaction.cursor()) == [(b"00000000", encode_record(image, label))]
 
 
 def test_lmdb_with_channels_first():

@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from dalisuite.datasets.images import Form, clean, content, formats, open_image
+from dalisuite.datasets.images import Form, clean, content, formats, is_in_form, open_image
 from dalisuite.datasets.samples import BadSample, Sample
 from dalisuite.datasets.spec import Spec
 
@@ -46,6 +46,10 @@ def cleaned(samples: Iterable[Sample], form: Form, threads: int) -> Iterator[Cle
     pool = ThreadPoolExecutor(threads)
     try:
         for batch in _batches(samples):
+            # Pixels that need no work would only make the threads fight over the GIL.
+            if not pending and batch and is_in_form(batch[0].image, form):
+                yield from _clean_batch(batch, form)
+                continue
             pending.append(pool.submit(_clean_batch, batch, form))
             if len(pending) > 2 * threads:
                 yield from pending.popleft().result()

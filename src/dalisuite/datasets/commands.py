@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from dalisuite.datasets.console import printable, show
 from dalisuite.errors import InputError
 
 
@@ -88,7 +89,7 @@ def pack(
         storage_options=storage_options,
     )
     split = test is not None or test_share is not None
-    print(packing.summary(packing.pack(spec, out, split=split, threads=threads)))
+    show(packing.summary(packing.pack(spec, out, split=split, threads=threads)))
 
 
 def inspect(
@@ -98,14 +99,13 @@ def inspect(
     ] = None,
 ) -> None:
     """Show the classes and shapes in a Caffe2 LMDB. Exit 2 if it is damaged."""
-    from dalisuite.datasets.console import printable
     from dalisuite.datasets.inspection import examine, report
     from dalisuite.datasets.sheet import draw_sheet
 
     if sheet and sheet.suffix.lower() != ".png":
         raise InputError(f"the contact sheet is a PNG; end {str(sheet)!r} with .png")
     findings = examine(lmdb)
-    print(report(findings))
+    show(report(findings))
     if sheet:
         rows = sorted(findings.thumbnails.items())
         draw_sheet([(findings.class_name(label), images) for label, images in rows], sheet)

@@ -1,4 +1,4 @@
-"""Warnings and progress on stderr, with users' names kept as plain text."""
+"""Results, warnings and progress, with users' names kept as plain text."""
 
 from __future__ import annotations
 
@@ -28,6 +28,12 @@ def suggestion(name: str, known: Sequence[str]) -> str:
     if near := difflib.get_close_matches(name, known, n=1):
         return f"did you mean {near[0]!r}?"
     return f"choose from {some(known, 20)}"
+
+
+def show(text: str) -> None:
+    """Print a result. Unlike stderr, stdout fails on a letter that its locale lacks."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def note(message: str) -> None:

@@ -130,7 +130,8 @@ def decode(
 
 def _well_formed(jpeg: bytes) -> bool:
     """DALI fails on stray bytes between segments, which Pillow skips, and on rare codings."""
-    at, frames = 2, []
+    at = 2
+    frames: list[int] = []
     while jpeg[at : at + 1] == b"\xff" and at + 4 <= len(jpeg):
         marker = jpeg[at + 1]
         if marker == _START_OF_SCAN:
@@ -141,17 +142,25 @@ def _well_formed(jpeg: bytes) -> bool:
     return False
 
 
+def is_in_form(image: object, form: Form) -> bool:
+    """Whether these are pixels that can be stored as they are."""
+    return (
+        isinstance(image, np.ndarray)
+        and form.encoding == "raw"
+        and image.shape[2] == (form.channels or 1)
+        and form.size in (None, image.shape[:2])
+    )
+
+
 def clean(data: bytes | np.ndarray, form: Form) -> tuple[bytes | np.ndarray, tuple[int, ...]]:
     """The image of a record, and its height and width."""
-    channels = form.channels or 1
-    if isinstance(data, np.ndarray) and form.encoding == "raw":
-        if data.shape[2] == channels and form.size in (None, data.shape[:2]):
-            return data, data.shape[:2]
+    if isinstance(data, np.ndarray) and is_in_form(data, form):
+        return data, data.shape[:2]
 
     image, is_plain_jpeg = decode(data, form.size)
     if form.channels is None and not is_grey(image):
         raise ColourFound
-    mode = "L" if channels == 1 else "RGB"
+    mode = "RGB" if form.channels == 3 else "L"
     height, width = form.size or (image.height, image.width)
     if is_plain_jpeg and form.encoding == "jpeg":
         if (image.mode, image.size) == (mode, (width, height)):

@@ -202,7 +202,7 @@ def _splits(
     known, digests = np.sort(spool.digests[train]), spool.digests[test]
     leaked = test[known[np.searchsorted(known, digests) % len(known)] == digests]
     if len(leaked):
-        examples = [json.loads(spool.read(position)[0]) for position in leaked[:5].tolist()]
+        examples = [json.loads(line) for line, _ in spool.read(leaked[:5], spool.labels(classes))]
         warn(
             f"{len(leaked):,} of {len(test):,} test images are in both splits, which flatters "
             f"the test accuracy. Among them: {some(examples)}"

@@ -40,7 +40,8 @@ class Spec:
     def __post_init__(self) -> None:
         size, share = self.size, self.test_share
         rules = {
-            "give either `builtin` or `train`": bool(self.builtin) != bool(self.train),
+            "a data set needs one source, either `builtin` or `train`": bool(self.builtin)
+            != bool(self.train),
             "a built-in data set has its own test split; remove `test` and `test_share`": (
                 not self.builtin or (self.test is None and share is None)
             ),

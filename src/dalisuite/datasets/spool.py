@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import json
+import mmap
 import os
+import struct
 import tempfile
-from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from json.encoder import encode_basestring_ascii
 from pathlib import Path
 from typing import IO
 
@@ -17,6 +18,10 @@ import numpy as np
 
 from dalisuite.errors import InputError
 from dalisuite.records import INT32, MAX_SAMPLES, encode_record, tensor_protos
+
+# One entry of the index: where a sample starts, its length, its class and its digest.
+_ENTRY = struct.Struct("<QII8s")
+_FIELDS = np.dtype([("start", "<u8"), ("length", "<u4"), ("label", "<u4"), ("digest", "<u8")])
 
 
 @functools.cache
@@ -27,62 +32,84 @@ def _label_tensor(label: int) -> bytes:
     return record.SerializeToString()
 
 
-class Spool:
-    """Memory holds 20 bytes per sample. Samples are known by their position in the spool."""
+def _image_tensor(image: bytes | np.ndarray) -> bytes:
+    return encode_record(image, 0).removesuffix(_label_tensor(0))
 
-    def __init__(self, file: IO[bytes], seed: int) -> None:
-        self._file = file
-        self._hasher = hashlib.blake2b(digest_size=8, salt=seed.to_bytes(8, "little"))
-        self._offsets = array("Q", [0])
-        self._digests = bytearray()
-        self._labels = array("I")
+
+@functools.lru_cache(maxsize=64)
+def _before_pixels(shape: tuple[int, ...]) -> bytes:
+    """Pixels come last in their tensor, so one encoding serves all images of a shape."""
+    blank = np.zeros(shape, np.uint8)
+    return _image_tensor(blank)[: -blank.size]
+
+
+class Spool:
+    """Samples are known by their position. All are added before any is looked at."""
+
+    def __init__(self, data: IO[bytes], index: IO[bytes], seed: int) -> None:
+        self._data, self._index = data, index
+        self._hasher = hashlib.sha256(b"%d\n" % seed)
         self._numbers: dict[str, int] = {}
+        self._count = self._end = 0
 
     def __len__(self) -> int:
-        return len(self._labels)
+        return self._count
 
     def add(self, origin: str, label: str, image: bytes | np.ndarray) -> None:
-        if len(self._labels) == MAX_SAMPLES:
+        if self._count == MAX_SAMPLES:
             raise InputError(f"{origin} is past the limit of {MAX_SAMPLES:,} samples; pack fewer")
-        tensor = encode_record(image, 0).removesuffix(_label_tensor(0))
-        written = self._file.write(b"%s\n%s" % (json.dumps(origin).encode(), tensor))
+        if isinstance(image, bytes):
+            tensor = _image_tensor(image)
+        else:
+            tensor = _before_pixels(image.shape) + image.tobytes()
         hasher = self._hasher.copy()
         hasher.update(tensor)
-        self._digests += hasher.digest()
-        self._offsets.append(self._offsets[-1] + written)
-        self._labels.append(self._numbers.setdefault(label, len(self._numbers)))
+        length = self._data.write(b"%s\n%s" % (encode_basestring_ascii(origin).encode(), tensor))
+        number = self._numbers.setdefault(label, len(self._numbers))
+        self._index.write(_ENTRY.pack(self._end, length, number, hasher.digest()))
+        self._end += length
+        self._count += 1
+
+    @functools.cached_property
+    def _entries(self) -> np.ndarray:
+        self._data.flush()
+        self._index.flush()
+        return np.frombuffer(mmap.mmap(self._index.fileno(), 0, prot=mmap.PROT_READ), _FIELDS)
 
     @property
     def digests(self) -> np.ndarray:
         """A seeded hash of each stored image."""
-        return np.frombuffer(self._digests, "<u8")
+        return self._entries["digest"]
 
     def names(self, positions: np.ndarray) -> list[str]:
         """The classes that occur among these samples."""
         names = list(self._numbers)
-        return [names[number] for number in np.unique(np.asarray(self._labels)[positions])]
+        return [names[number] for number in np.unique(self._entries["label"][positions])]
 
     def labels(self, classes: list[str]) -> np.ndarray:
         """Each sample's label under this class map."""
         numbers = {name: number for number, name in enumerate(classes)}
         table = np.array([numbers[name] for name in self._numbers], np.int32)
-        return table[np.asarray(self._labels)]
+        return table[self._entries["label"]]
 
-    def read(self, position: int, label: int = 0) -> tuple[bytes, bytes]:
-        """A sample's line of the origins file, and its record."""
-        self._file.flush()
-        start = self._offsets[position]
-        entry = os.pread(self._file.fileno(), self._offsets[position + 1] - start, start)
-        cut = entry.index(b"\n") + 1
-        return entry[:cut], entry[cut:] + _label_tensor(label)
+    def read(self, positions: np.ndarray, labels: np.ndarray) -> Iterator[tuple[bytes, bytes]]:
+        """Each sample's line of the origins file, and its record. `labels` covers the spool."""
+        handle = self._data.fileno()
+        for first in range(0, len(positions), 4096):
+            chunk = positions[first : first + 4096]
+            entries = zip(self._entries[chunk].tolist(), labels[chunk].tolist(), strict=True)
+            for (start, length, _, _), label in entries:
+                origin, _, tensor = os.pread(handle, length, start).partition(b"\n")
+                yield origin + b"\n", tensor + _label_tensor(label)
 
 
 @contextmanager
 def spooling(folder: Path, seed: int) -> Iterator[Spool]:
-    """The spool's file has no name, so that even a kill frees its space."""
-    file = tempfile.TemporaryFile(dir=folder, buffering=2**20)
+    """The spool's files have no names, so that even a kill frees their space."""
+    data, index = (tempfile.TemporaryFile(dir=folder, buffering=2**20) for _ in range(2))
     try:
-        yield Spool(file, seed)
+        yield Spool(data, index, seed)
     finally:
-        with suppress(OSError):  # on a full disk, closing repeats the error of the last write
-            file.close()
+        for file in (data, index):
+            with suppress(OSError):  # on a full disk, closing repeats the error of the last write
+                file.close()

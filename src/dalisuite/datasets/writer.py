@@ -28,7 +28,7 @@ def write_split(
     """Shuffle the spool's samples at `positions` into `folder`. `facts` go into the manifest."""
     labels = spool.labels(classes)
     order = shuffled(positions, spool.digests, labels, seed)
-    entries = (spool.read(position, labels.item(position)) for position in map(int, order))
+    entries = spool.read(order, labels)
     with open(folder / ORIGINS, "wb") as origins:
         _write_lmdb(folder, _batches(progress(entries, "Writing records"), origins))
     data = folder / "data.mdb"

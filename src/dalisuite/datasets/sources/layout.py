@@ -108,7 +108,9 @@ def _divide(rows: list[Row], links: Links) -> tuple[list[Row], list[Row]]:
 
 
 def _is_known_header(row: Row, spec: Spec) -> bool:
-    given = {column_key(str(name)) for name in (spec.image_key, spec.label_key) if name}
+    given = {
+        column_key(str(name)) for name in (spec.image_key, spec.label_key, *spec.where) if name
+    }
     given -= {name for name in given if name.isdecimal()}
     return len(row.cells) > 1 and any(
         names_images(cell) or names_labels(cell) or column_key(cell) in given for cell in row.cells
@@ -125,11 +127,12 @@ def _has_wide_header(lines: list[str], links: Links, spec: Spec) -> bool:
 
 
 def _unknown_header(above: list[Row], body: list[Row], width: int) -> Row | None:
-    """The last row above the data, if it is as wide and shares no value with them."""
-    if above and len(above[-1].cells) >= width and not above[-1].cells[0].startswith("#"):
-        values = {cell for row in body for cell in row.cells} - {""}
-        if values.isdisjoint(above[-1].cells):
-            return above[-1]
+    """The row right above the data, if it is as wide and shares no value with them."""
+    values = {cell for row in body for cell in row.cells} - {""}
+    for row in above[-1:]:
+        if row.line + 1 == body[0].line and len(row.cells) >= width:
+            if values.isdisjoint(row.cells) and not row.cells[0].startswith("#"):
+                return row
     return None
 
 

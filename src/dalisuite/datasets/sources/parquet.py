@@ -34,8 +34,6 @@ class _Plan:
     declared: dict[str, list[str]]
     """The class names of each column that has them."""
     batch_rows: int
-    embedded: bool
-    """Whether it is known that no row points to a file."""
 
 
 def open_parquet(file: Location, spec: Spec) -> Source:
@@ -45,7 +43,7 @@ def open_parquet(file: Location, spec: Spec) -> Source:
 
     def files() -> Iterator[Location]:
         yield file
-        for sample in () if plan.embedded else _samples(file, plan, links):
+        for sample in _samples(file, plan, links) if _may_link(file, plan, links) else ():
             if isinstance(sample.image, Location):
                 yield sample.image
 
@@ -111,16 +109,23 @@ def _plan(table: pq.ParquetFile, spec: Spec, file: Location) -> _Plan:
         {names[index]: values for index, values in conditions.items()},
         declared,
         batch_rows=min(max(_BATCH_BYTES // row_bytes, 1), 64),
-        embedded=image in blobs
-        and not pa.types.is_struct(schema.types[image])
-        or all(_all_present(group, f"{names[image]}.bytes") for group in groups),
     )
 
 
-def _all_present(group: pq.RowGroupMetaData, path: str) -> bool:
-    chunks = (group.column(index) for index in range(group.num_columns))
-    counts = [chunk.statistics for chunk in chunks if chunk.path_in_schema == path]
-    return bool(counts and counts[0] and counts[0].has_null_count and counts[0].null_count == 0)
+def _may_link(file: Location, plan: _Plan, links: Links) -> bool:
+    """Whether any row's path exists. This spares the fingerprint a read of embedded images.
+
+    Column statistics could tell too, but PyArrow aborts the process on damaged ones.
+    """
+    with _opened(file) as table:
+        kind = table.schema_arrow.field(plan.image).type
+        if not pa.types.is_struct(kind):
+            return not _holds_bytes(kind)
+        for batch in table.iter_batches(columns=[f"{plan.image}.path"], use_threads=False):
+            for row in batch.to_pylist():
+                if isinstance(_image(row.get(plan.image), links)[1], Location):
+                    return True
+    return False
 
 
 def _samples(file: Location, plan: _Plan, links: Links) -> Samples:
