@@ -23,6 +23,11 @@ class Placement:
 
     def assemble(self, parts: Mapping[int, Any]) -> jax.Array:
         """Join this process's shards, given by shard id, into the array that a step takes."""
+        if self.device_axis and jax.__version_info__ < (
+            0,
+            8,
+        ):  # this pmap has its own kind of array
+            return jax.device_put_sharded([parts[s] for s in sorted(parts)], list(self.shard_of))
         arrays = []
         for device, shard in self.shard_of.items():
             part = parts[shard]

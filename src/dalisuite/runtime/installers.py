@@ -9,19 +9,63 @@ import sys
 from pathlib import Path
 
 from dalisuite.errors import InputError
-from dalisuite.paths import cache_dir
+from dalisuite.files import file_sha256
+from dalisuite.paths import PROJECT, cache_dir
+
+_HOST_LOCK = PROJECT / "envs" / "host.conda.lock"
 
 
 def find_tool(name: str) -> str | None:
     """Prefer the program installed beside this Python, which is the locked one."""
-    folders = [str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]
+    folders = [str(Path(sys.executable).parent), str(_tools() / "bin")]
+    if not (_tools() / ".complete").exists():
+        folders.pop()
+    folders.append(os.environ.get("PATH", os.defpath))
     return shutil.which(name, path=os.pathsep.join(folders))
 
 
 def tool(name: str) -> str:
+    """The path of apptainer, micromamba or uv. A package installed by pip lacks them at first."""
     if found := find_tool(name):
         return found
-    raise InputError(f"{name} is not on PATH; run this through `dalisuite exec`, which brings it")
+    from filelock import FileLock
+
+    client = conda_client()
+    if client is None:
+        raise InputError(
+            f"{name} is missing, and so is a conda client to get it with; put micromamba, mamba "
+            "or conda on PATH, or install apptainer, micromamba and uv yourself"
+        )
+    _tools().parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{_tools()}.lock"):
+        if not (_tools() / ".complete").exists():
+            print(f"Installing Apptainer, micromamba and uv in {_tools()}", file=sys.stderr)
+            shutil.rmtree(_tools(), ignore_errors=True)
+            try:
+                _create(client, _tools(), _HOST_LOCK)
+            except subprocess.CalledProcessError:
+                raise InputError(f"{client} could not install {name}; see above") from None
+            (_tools() / ".complete").touch()
+    return str(_tools() / "bin" / name)
+
+
+def conda_client() -> str | None:
+    names = ["micromamba", "mamba", "conda", *map(os.environ.get, ("MAMBA_EXE", "CONDA_EXE"))]
+    return next(filter(None, (shutil.which(name) for name in names if name)), None)
+
+
+def _tools() -> Path:
+    return cache_dir() / "tools" / file_sha256(_HOST_LOCK)[:12]
+
+
+def _create(client: str, prefix: Path, conda_lock: Path, *options: str) -> None:
+    subprocess.run(
+        [client, "create", "--yes", "--quiet", "--prefix", str(prefix), *options]
+        + ["--override-channels", "--channel", "conda-forge", *conda_lock.read_text().split()],
+        env=installer_environment(),
+        stdout=sys.stderr,
+        check=True,
+    )
 
 
 def installer_environment() -> dict[str, str]:
@@ -40,20 +84,13 @@ def installer_environment() -> dict[str, str]:
     return {**defaults, **inherited}
 
 
-def install(prefix: Path, conda_lock: Path, wheel_lock: Path, runs_at: str | None = None) -> None:
-    """Fill `prefix` from two locks. `runs_at` is its path inside an image, if it has one."""
-    environment = installer_environment()
-    subprocess.run(
-        [tool("micromamba"), "create", "--yes", "--quiet", "--prefix", str(prefix)]
-        + ["--override-channels", "--channel", "conda-forge", *conda_lock.read_text().split()]
-        + (["--relocate-prefix", runs_at] if runs_at else []),
-        env=environment,
-        check=True,
-    )
+def install(prefix: Path, conda_lock: Path, wheel_lock: Path, runs_at: str) -> None:
+    """Fill `prefix` from two locks. `runs_at` is its path inside the image."""
+    _create(tool("micromamba"), prefix, conda_lock, "--relocate-prefix", runs_at)
     subprocess.run(
         [tool("uv"), "pip", "install", "--quiet", "--python", str(prefix / "bin" / "python")]
         + ["--require-hashes", "--no-deps", "--compile-bytecode", "-r", wheel_lock.name],
         cwd=wheel_lock.parent,  # uv cuts the path of a requirements file at a space
-        env=environment,
+        env=installer_environment(),
         check=True,
     )

@@ -1,0 +1,30 @@
+from snakemake.utils import min_version
+
+min_version("9.27")
+
+
+report: "workflow/report/workflow.rst"
+
+
+include: "workflow/rules/common.smk"
+include: "workflow/rules/images.smk"
+include: "workflow/rules/data.smk"
+include: "workflow/rules/train.smk"
+include: "workflow/rules/results.smk"
+
+
+onstart:
+    suite.on_start()
+
+
+onerror:
+    suite.on_error()
+
+
+rule all:
+    default_target: True
+    input:
+        suite.run_files,
+        expand("results/tables/{table}.tsv", table=TABLES),
+        "results/report.html",
+        "results/passed.txt",

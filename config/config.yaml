@@ -1,0 +1,53 @@
+# The default run. README.md in this folder explains every key.
+select: [flax-mlp, flax-mlp-sharded, flax-cnn, paxml-cnn]
+device: auto
+images: {flavour: auto}
+
+datasets:
+  mnist: {builtin: mnist}
+  mnist-png: {builtin: mnist, encoding: png}
+  fashion-mnist: {builtin: fashion-mnist}
+
+experiments:
+  flax-mlp: &tutorial
+    framework: flax
+    model: mlp
+    dataset: mnist-png
+    epochs: 5
+    batch_size: 200
+    optimizer: sgd
+    learning_rate: 0.1
+    momentum: 0.9
+    schedule: constant
+    min_accuracy: 0.96
+
+  flax-mlp-sharded:
+    <<: *tutorial
+    devices: 2
+    parallelism: pmap
+
+  flax-cnn:
+    framework: flax
+    model: cnn
+    dataset: mnist
+    epochs: 2
+    batch_size: 200
+    optimizer: muon
+    learning_rate: 0.01
+    weight_decay: 0.01
+    label_smoothing: 0.1
+    preprocess: {preset: mnist, dtype: uint8}
+    min_accuracy: 0.99
+
+  paxml-cnn:
+    framework: paxml
+    model: cnn
+    dataset: mnist
+    epochs: 4
+    batch_size: 200
+    optimizer: adamw
+    learning_rate: 0.006
+    weight_decay: 0.01
+    label_smoothing: 0.1
+    preprocess: {preset: mnist, dtype: uint8}
+    min_accuracy: 0.99

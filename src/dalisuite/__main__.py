@@ -1,0 +1,3 @@
+from dalisuite.cli import main
+
+main()

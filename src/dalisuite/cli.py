@@ -1,0 +1,164 @@
+"""The `dalisuite` command. Each command imports what it needs when it runs."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dalisuite import __version__
+from dalisuite.datasets.commands import inspect, pack
+from dalisuite.errors import InputError, reported
+from dalisuite.paths import PROJECT, cache_dir
+from dalisuite.results.commands import check, compare, logs
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+Rest = Annotated[list[str] | None, typer.Argument(metavar="[ARGS]...")]
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: Annotated[bool, typer.Option("--version")] = False) -> None:
+    """Train Flax and Paxml models from DALI iterators, and check that they learned."""
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.command()
+def run(arguments: Rest = None) -> None:
+    """Run the workflow, with ARGS for Snakemake, and print the accuracy table."""
+    from dalisuite import launch
+
+    raise SystemExit(launch.run(arguments or []))
+
+
+@app.command()
+def test(arguments: Rest = None) -> None:
+    """Bring the checkout's results up to date, then run pytest with ARGS. --slow adds the rest."""
+    import subprocess
+
+    if not (PROJECT / "tests").is_dir():
+        raise InputError("the tests come with a checkout; `dalisuite check` applies the gates here")
+    # Red results do not stop pytest, which names each failing row.
+    code = subprocess.run([sys.executable, "-m", "dalisuite", "run"], cwd=PROJECT).returncode
+    words = arguments or []
+    if not any(Path(word.split("::")[0]).exists() for word in words if word):
+        os.chdir(PROJECT)
+    raise SystemExit(subprocess.run([sys.executable, "-m", "pytest", *words]).returncode or code)
+
+
+@app.command("exec")
+def execute(arguments: Rest = None) -> None:
+    """Run a command in the host environment."""
+    from dalisuite.runtime.installers import tool
+
+    if not arguments:
+        raise InputError("exec needs a command, such as `exec snakemake --use-singularity -j4`")
+    folders = [str(Path(sys.executable).parent), str(Path(tool("apptainer")).parent)]
+    os.environ["PATH"] = os.pathsep.join([*folders, os.environ.get("PATH", os.defpath)])
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    try:
+        os.execvp(arguments[0], arguments)
+    except FileNotFoundError:
+        raise InputError(f"there is no command {arguments[0]!r}") from None
+
+
+for _command in (pack, inspect, logs, check, compare):
+    app.command()(_command)
+
+
+@app.command()
+def reference(arguments: Rest = None) -> None:
+    """Run five seeds, with ARGS for Snakemake, and keep the tables in results/reference."""
+    from dalisuite import launch
+    from dalisuite.results.reference import keep_as_reference
+
+    words = arguments or []
+    # -j2 trains one run at a time, so that its speed can be compared.
+    if code := launch.run(["-j2", *words, "--config", "seeds=[0,1,2,3,4]"]):
+        raise SystemExit(code)
+    print(f"Baseline: {keep_as_reference(launch.working_folder(words) / 'results')}")
+
+
+@app.command()
+def bench(arguments: Rest = None) -> None:
+    """Measure loaders and training beside the peers, with ARGS for Snakemake."""
+    from dalisuite.bench.command import run_benchmarks
+
+    raise SystemExit(run_benchmarks(arguments or []))
+
+
+@app.command()
+def doctor(
+    configfile: Annotated[Path | None, typer.Option(help="Check its data sources too.")] = None,
+) -> None:
+    """Say what this machine has and lacks, with the remedy for each. Exit 1 if it cannot run."""
+    from dalisuite.config import read_config, resolve
+    from dalisuite.runtime.doctor import examine
+
+    findings = list(examine(resolve(read_config(configfile) if configfile else {})))
+    for finding in findings:
+        print(f"{finding.status:<5} {finding.subject:<20} {finding.text}")
+    raise typer.Exit(int(any(finding.status == "fail" for finding in findings)))
+
+
+@app.command()
+def init(path: Annotated[Path, typer.Argument()] = Path("dalisuite.yaml")) -> None:
+    """Write a commented config to start from."""
+    import shlex
+
+    from dalisuite.files import write_text
+
+    path = path / "dalisuite.yaml" if path.is_dir() else path
+    if os.path.lexists(path):
+        raise InputError(f"{path} exists already; name another file, or remove it")
+    write_text(path, (PROJECT / "config" / "starter.yaml").read_text(encoding="utf-8"))
+    print(f"Wrote {path}. Edit it, then: dalisuite run --configfile {shlex.quote(str(path))}")
+
+
+@app.command()
+def cache(clear: Annotated[bool, typer.Option("--clear", help="Empty it.")] = False) -> None:
+    """Show the cache of images, data and packages that working folders share."""
+    from dalisuite.runtime import cache as shared
+
+    if clear:
+        shared.clear()
+    print(cache_dir())
+    for entry in shared.entries():
+        print(f"{shared.size_bytes(entry) / 1e6:>10,.0f} MB  {entry.relative_to(cache_dir())}")
+
+
+@app.command()
+def lock(
+    name: Annotated[str, typer.Argument(help="host, flax, paxml or peers")],
+    upgrade: Annotated[bool, typer.Option("--upgrade", help="Move unpinned packages.")] = False,
+) -> None:
+    """Renew the locks of an environment from its input lists in envs/."""
+    from dalisuite.runtime.locks import relock
+
+    print(*relock(PROJECT / "envs", name, upgrade), sep="\n")
+
+
+_HAND_ON = {"run": run, "test": test, "exec": execute, "reference": reference, "bench": bench}
+
+
+def main() -> None:
+    name, *rest = sys.argv[1:] or [""]
+    try:
+        with reported():
+            # Typer would take `--` and options for itself, and these belong to another program.
+            if name in _HAND_ON and rest != ["--help"]:
+                _HAND_ON[name](rest)
+            app(prog_name="dalisuite")
+    except BrokenPipeError:  # as in `dalisuite logs DIR | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise SystemExit(141) from None

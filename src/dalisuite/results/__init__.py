@@ -1,0 +1,1 @@
+"""From TensorBoard logs to tables, a verdict and a report."""

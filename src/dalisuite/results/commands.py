@@ -1,0 +1,110 @@
+"""The commands `logs`, `check` and `compare`. Each imports what it needs when it runs."""
+
+from __future__ import annotations
+
+import struct
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dalisuite.errors import InputError
+
+
+def logs(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    tag: Annotated[
+        list[str] | None,
+        typer.Option(help="A tag, or a pattern such as '*loss*'. Default: the accuracy tags."),
+    ] = None,
+) -> None:
+    """Print the scalars of the event files under DIR as TSV. Exit 2 if a file is damaged."""
+    from fnmatch import fnmatchcase
+
+    from dalisuite.results.events import read_logs
+    from dalisuite.results.tsv import cell, printable
+
+    def is_wanted(name: str) -> bool:
+        if tag:
+            return any(name == pattern or fnmatchcase(name, pattern) for pattern in tag)
+        return "accuracy" in name.lower() and not name.endswith("-weight")
+
+    if not folder.exists():
+        raise InputError(f"{folder} does not exist")
+    found = read_logs(folder)
+    if not found.files:
+        raise InputError(f"there is no event file under {folder}; runs are in results/runs")
+    tags = sorted({name for series in found.runs.values() for name in series})
+    if not any(map(is_wanted, tags)) and not found.damage:
+        known = printable(", ".join(tags[:30])) or "no scalar"
+        raise InputError(
+            f"no tag matches {' or '.join(tag or ['accuracy'])}; the logs hold {known}"
+        )
+    print("run\tstep\ttag\tvalue")
+    for run, series in sorted(found.runs.items()):
+        for name in filter(is_wanted, sorted(series)):
+            before, after = cell(run), cell(name)
+            points = series[name].items()
+            lines = [f"{before}\t{step}\t{after}\t{_shortest(p.value)}\n" for step, p in points]
+            sys.stdout.write("".join(lines))
+    if found.damage:
+        raise InputError(
+            "damaged logs:\n" + "\n".join(printable(str(d)) for d in found.damage[:50])
+        )
+
+
+def _shortest(value: float) -> str:
+    """0.96 for the float32 nearest to it, and every digit of any other number."""
+    short = float(f"{value:.7g}")
+    is_same = abs(short) < 1e38 and struct.unpack("f", struct.pack("f", short))[0] == value
+    return repr(short if is_same else value)
+
+
+def check(
+    results: Annotated[Path, typer.Argument()] = Path("results"),
+    junit: Annotated[Path | None, typer.Option(help="Write JUnit XML to this file.")] = None,
+    markdown: Annotated[Path | None, typer.Option(help="Write a summary to this file.")] = None,
+) -> None:
+    """Apply the gates to a results folder. Exit 1 if any fails."""
+    from dalisuite.files import write_text
+    from dalisuite.results import exports, tables
+    from dalisuite.results.check import Check, check_results
+    from dalisuite.results.tsv import printable
+
+    if not results.is_dir():
+        raise InputError(f"{results} is not a folder; `dalisuite run` makes one")
+    try:
+        verdict = check_results(results)
+    except InputError as error:
+        verdict = Check([], [str(error)])
+    if verdict.verdicts:
+        print(exports.terminal(tables.rows_of("accuracy", verdict.verdicts)))
+    print(*map(printable, verdict.problems), verdict.headline, sep="\n")
+    for path, render in ((junit, exports.junit), (markdown, exports.markdown)):
+        if path and path.exists() and not path.is_file():  # such as /dev/stdout
+            path.write_text(render(verdict), encoding="utf-8")
+        elif path:
+            write_text(path.resolve(), render(verdict))
+    raise typer.Exit(0 if verdict.passed else 1)
+
+
+def compare(
+    old: Path,
+    new: Path,
+    only: Annotated[list[str] | None, typer.Option(help="Compare just this experiment.")] = None,
+) -> None:
+    """Compare two results folders. Exit 1 on a regression or a missing baseline."""
+    from dalisuite.results.compare import compare as compare_folders
+    from dalisuite.results.tsv import printable
+
+    comparisons = compare_folders(old, new)
+    if unknown := set(only or []) - {each.experiment for each in comparisons}:
+        raise InputError(f"neither folder has the experiment {sorted(unknown)[0]!r}")
+    comparisons = [each for each in comparisons if not only or each.experiment in only]
+    for each in comparisons:
+        lines = [*each.lines, *(f"REGRESSION     {text}" for text in each.regressions)]
+        print(each.experiment, *(f"  {printable(line)}" for line in lines), sep="\n")
+    failed = [each.experiment for each in comparisons if each.regressions]
+    print(f"FAIL: {', '.join(failed)}" if failed else "PASS: no regression")
+    raise typer.Exit(1 if failed else 0)

@@ -1,0 +1,172 @@
+"""Compare the tables of two results folders. docs/verdict.md gives the method."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from scipy.special import ndtri, stdtrit
+
+from dalisuite.errors import InputError
+from dalisuite.plan import read_plan
+from dalisuite.results.tables import read_table
+
+_CONFIDENCE = 0.995  # one-sided
+_SPEED_NOISE = 0.25  # timings on one machine differ by this much from hour to hour
+_LOAD_TOLERANCE = 0.15
+_MACHINE = ("backend", "machine.processor", "machine.cores", "machine.accelerator")
+
+
+@dataclass
+class _Side:
+    """One experiment in one folder."""
+
+    failures: list[str] = field(default_factory=list)
+    accuracies: list[float] = field(default_factory=list)
+    samples: int = 1
+    speeds: list[float] = field(default_factory=list)
+    losses: dict[str, dict[int, list[float]]] = field(default_factory=dict)
+    facts: dict[str, set[str]] = field(default_factory=dict)
+
+    def fact(self, key: str) -> str:
+        values = sorted(self.facts.get(key, {"none"}))
+        return ", ".join(value[:12] if key.startswith("hashes.") else value for value in values)
+
+
+@dataclass
+class Comparison:
+    experiment: str
+    lines: list[str] = field(default_factory=list)
+    regressions: list[str] = field(default_factory=list)
+
+
+def compare(old: Path, new: Path) -> list[Comparison]:
+    before, after = _read(old), _read(new)
+    comparisons = []
+    for name in {**after, **before}:
+        result = Comparison(name)
+        comparisons.append(result)
+        if name not in after:
+            result.regressions.append(f"{new} lacks this experiment; run it, or use --only")
+            continue
+        result.regressions += after[name].failures
+        if name not in before or not before[name].accuracies or before[name].failures:
+            result.regressions.append(f"there is no baseline: {old} has no passing set of its runs")
+        if name in before and before[name].accuracies and after[name].accuracies:
+            for step in (_accuracy, _loss, _speed, _changes):
+                step(before[name], after[name], result)
+    return comparisons
+
+
+def accuracy_margin(old: Sequence[float], new: Sequence[float], samples: tuple[int, int]) -> float:
+    """The largest drop in mean accuracy that seeds and the draw of the test set can explain."""
+
+    def binomial(values: Sequence[float], count: int) -> float:
+        share = (statistics.mean(values) * count + 1) / (count + 2)  # never exactly 0 or 1
+        return share * (1 - share) / count
+
+    sampling = ndtri(_CONFIDENCE) * math.sqrt(binomial(old, samples[0]) + binomial(new, samples[1]))
+    return math.hypot(sampling, _seed_margin(old, new, binomial(old, samples[0])))
+
+
+def _seed_margin(old: Sequence[float], new: Sequence[float], assumed_variance: float) -> float:
+    # The baseline's spread sets the bar, so that one wild new seed cannot widen its own margin.
+    known = old if len(old) > 1 else new
+    variance = statistics.variance(known) if len(known) > 1 else assumed_variance
+    quantile = stdtrit(max(len(known) - 1, 4), _CONFIDENCE)
+    return float(quantile) * math.sqrt(variance * (1 / len(old) + 1 / len(new)))
+
+
+def _accuracy(old: _Side, new: _Side, result: Comparison) -> None:
+    before, after = statistics.mean(old.accuracies), statistics.mean(new.accuracies)
+    margin = accuracy_margin(old.accuracies, new.accuracies, (old.samples, new.samples))
+    result.lines.append(
+        f"test accuracy  {before:.4f} -> {after:.4f} ({after - before:+.4f}; noise {margin:.4f}; "
+        f"{len(old.accuracies)} and {len(new.accuracies)} seed(s))"
+    )
+    if before - after > margin:
+        result.regressions.append(f"test accuracy fell by {before - after:.4f}, beyond the noise")
+
+
+def _loss(old: _Side, new: _Side, result: Comparison) -> None:
+    for split in ("train", "test"):
+        before, after = (
+            {step: statistics.mean(v) for step, v in side.losses.get(split, {}).items()}
+            for side in (old, new)
+        )
+        if not (before and after):
+            continue
+        line = (
+            f"{split + ' loss':<14} {before[max(before)]:.4f} -> {after[max(after)]:.4f} at the end"
+        )
+        if gaps := {step: after[step] - before[step] for step in before.keys() & after.keys()}:
+            widest = max(gaps, key=lambda step: abs(gaps[step]))
+            line += f"; widest gap {gaps[widest]:+.4f}, at step {widest}"
+        result.lines.append(line)
+
+
+def _speed(old: _Side, new: _Side, result: Comparison) -> None:
+    loads = [
+        statistics.mean(map(float, side.facts.get("machine.others_share", {"0"})))
+        for side in (old, new)
+    ]
+    if unlike := [key for key in _MACHINE if old.fact(key) != new.fact(key)]:
+        why = f"the machines differ in {unlike[0].removeprefix('machine.')}"
+    elif not (old.speeds and new.speeds):
+        why = "a run was too short to time"
+    elif abs(loads[0] - loads[1]) > _LOAD_TOLERANCE:
+        why = f"other work took {loads[0]:.0%} and {loads[1]:.0%} of the cores; run with -j2"
+    else:
+        before, after = ([math.log(speed) for speed in side.speeds] for side in (old, new))
+        margin = math.hypot(math.log1p(-_SPEED_NOISE), _seed_margin(before, after, 0.0))
+        change = statistics.mean(after) - statistics.mean(before)
+        means = [statistics.geometric_mean(side.speeds) for side in (old, new)]
+        result.lines.append(
+            f"images/s       {means[0]:.0f} -> {means[1]:.0f} "
+            f"({math.expm1(change):+.0%}; noise {-math.expm1(-margin):.0%})"
+        )
+        if -change > margin:
+            result.regressions.append(f"speed fell by {-math.expm1(change):.0%}, beyond the noise")
+        return
+    result.lines.append(f"images/s       not compared: {why}")
+
+
+def _changes(old: _Side, new: _Side, result: Comparison) -> None:
+    keys = (old.facts.keys() | new.facts.keys()) - {"machine.others_share", "hashes.settings"}
+    for key in sorted(keys):
+        if old.facts.get(key) != new.facts.get(key):
+            result.lines.append(f"changed        {key}: {old.fact(key)} -> {new.fact(key)}")
+
+
+def _read(results: Path) -> dict[str, _Side]:
+    sides: dict[str, _Side] = defaultdict(_Side)
+    rows = {(row["experiment"], row["seed"]): row for row in read_table(results, "accuracy")}
+    try:
+        for run in read_plan(results):
+            side, row = sides[run.experiment], rows.get((run.experiment, str(run.seed)))
+            if row is None or row["status"] != "pass":
+                side.failures.append(f"seed {run.seed} fails: {row['reason'] if row else 'no row'}")
+            if row and row["test_accuracy"] and 0 <= float(row["test_accuracy"]) <= 1:
+                side.accuracies.append(float(row["test_accuracy"]))
+                side.samples = max(1, int(row["test_samples"]))
+            elif row and row["status"] == "pass":
+                side.failures.append(f"seed {run.seed} has no test accuracy")
+        expected = dict(sides)
+        for row in read_table(results, "performance"):
+            if row["images_per_s"] and float(row["images_per_s"]) > 0:
+                sides[row["experiment"]].speeds.append(float(row["images_per_s"]))
+        for row in read_table(results, "curves"):
+            if row["metric"] == "loss":
+                curve = sides[row["experiment"]].losses.setdefault(row["split"], {})
+                curve.setdefault(int(row["step"]), []).append(float(row["value"]))
+        for row in read_table(results, "provenance"):
+            sides[row["experiment"]].facts.setdefault(row["key"], set()).add(row["value"])
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"a table in {results} holds text for a number ({error})") from None
+    return expected

@@ -1,0 +1,73 @@
+"""The report's pictures, each as the bytes of a PNG file."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+from dalisuite.results.outcome import SPLITS, Outcome
+
+_COLOURS = {"train": "#0072b2", "validation": "#009e73", "test": "#d55e00"}
+
+
+def _png(figure: Figure) -> bytes:
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+    stream = io.BytesIO()
+    figure.savefig(stream, format="png", dpi=110, metadata={"Software": None})
+    return stream.getvalue()
+
+
+def curves(outcomes: Sequence[Outcome]) -> bytes:
+    """Lines are means over seeds, and bands reach from the lowest seed to the highest."""
+    figure = Figure(figsize=(9, 2.8), layout="constrained")
+    for axes, metric in zip(figure.subplots(1, 2), ("accuracy", "loss"), strict=True):
+        for split in SPLITS:
+            logged = [curve for outcome in outcomes if (curve := outcome.curve(split, metric))]
+            steps = sorted({step for curve in logged for step in curve})
+            points = [[curve[step].value for curve in logged if step in curve] for step in steps]
+            if points:
+                style = {"color": _COLOURS[split]}
+                marker = "o" if len(steps) <= 10 else None
+                means = [sum(values) / len(values) for values in points]
+                axes.plot(steps, means, label=split, marker=marker, markersize=4, **style)
+                low, high = list(map(min, points)), list(map(max, points))
+                axes.fill_between(steps, low, high, alpha=0.2, linewidth=0, **style)
+        axes.set(xlabel="step", ylabel=metric)
+        axes.grid(alpha=0.25)
+        if axes.lines:
+            axes.legend(frameon=False)
+    return _png(figure)
+
+
+def loaders(rows: Sequence[Mapping[str, str]]) -> bytes:
+    workloads = list(dict.fromkeys(row["workload"] for row in rows))
+    figure = Figure(figsize=(8, 0.5 * len(workloads) + 0.3 * len(rows) + 0.4), layout="constrained")
+    for axes, name in zip(
+        figure.subplots(len(workloads), squeeze=False)[:, 0], workloads, strict=True
+    ):
+        own = [row for row in rows if row["workload"] == name][::-1]
+        median, low, high = (
+            np.array([float(row[key]) for row in own]) for key in ("images_per_s", "min", "max")
+        )
+        names = [row["loader"] for row in own]
+        colours = ["#0072b2" if loader == "dalisuite" else "#a9b4bd" for loader in names]
+        axes.barh(names, median, xerr=[median - low, high - median], color=colours)
+        axes.set_title(f"{name}: images/s", loc="left", fontsize=10, parse_math=False)
+    return _png(figure)
+
+
+def thumbnail(stored: bytes | np.ndarray) -> bytes:
+    image: Image.Image
+    if isinstance(stored, bytes):
+        image = Image.open(io.BytesIO(stored))
+    else:
+        image = Image.fromarray(stored[..., 0] if stored.shape[-1] == 1 else stored)
+    image.thumbnail((96, 96))
+    stream = io.BytesIO()
+    image.save(stream, "png")
+    return stream.getvalue()

@@ -1,0 +1,155 @@
+"""The result tables. Accuracy, loss and counts of scored samples come from the logs alone."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from dalisuite.errors import InputError
+from dalisuite.files import write_text
+from dalisuite.results import tsv
+from dalisuite.results.gates import Verdict
+from dalisuite.results.outcome import SPLITS
+
+Rows = Iterator[Sequence[object]]
+
+
+def _accuracy(verdicts: Sequence[Verdict]) -> Rows:
+    for verdict in verdicts:
+        run, outcome, record = verdict.run, verdict.outcome, verdict.outcome.record or {}
+        figures: list[object] = [None] * 6
+        if record:  # logs without a record may be those of an earlier run
+            samples = outcome.last("test", "samples")
+            figures = [
+                *(record["backend"], record["devices"], outcome.last_step),
+                *(outcome.last("train", "accuracy"), outcome.last("test", "accuracy")),
+                round(samples) if samples is not None and math.isfinite(samples) else samples,
+            ]
+        names = [run.experiment, run.settings["framework"], run.dataset, run.seed]
+        status = "pass" if verdict.passed else "fail"
+        yield [*names, *figures, run.min_accuracy, status, verdict.reason]
+
+
+def _curves(verdicts: Sequence[Verdict]) -> Rows:
+    for verdict in verdicts:
+        for split in SPLITS:
+            for metric in ("accuracy", "loss"):
+                for step, point in verdict.outcome.curve(split, metric).items():
+                    yield verdict.run.experiment, verdict.run.seed, split, metric, step, point.value
+
+
+def _data_audit(verdicts: Sequence[Verdict]) -> Rows:
+    for verdict in verdicts:
+        for row in verdict.outcome.audit_rows():
+            yield verdict.run.experiment, verdict.run.seed, *row
+
+
+def _performance(verdicts: Sequence[Verdict]) -> Rows:
+    for verdict in verdicts:
+        run, record = verdict.run, verdict.outcome.record or {}
+        timing = dict(record.get("timing", {}))
+        if record and not record.get("resumed_from"):
+            for point in verdict.outcome.curve("test", "accuracy").values():
+                if round(point.value, 6) >= run.min_accuracy:
+                    timing["time_to_target_s"] = point.wall_time - timing["started_at"]
+                    break
+        values = [timing.get(column) for column in COLUMNS["performance"][2:]]
+        yield run.experiment, run.seed, *(None if v is None else round(v, 3) for v in values)
+
+
+def _provenance(verdicts: Sequence[Verdict]) -> Rows:
+    def flat(prefix: str, value: Any) -> Iterator[tuple[str, object]]:
+        if isinstance(value, Mapping):
+            for key in sorted(value):
+                yield from flat(f"{prefix}.{key}", value[key])
+        elif value is not None:
+            yield prefix, str(value) if isinstance(value, list) else value
+
+    for verdict in verdicts:
+        for section in ("backend", "versions", "hashes", "settings", "machine"):
+            for key, value in flat(section, (verdict.outcome.record or {}).get(section)):
+                yield verdict.run.experiment, verdict.run.seed, key, value
+
+
+def _summary(verdicts: Sequence[Verdict]) -> Rows:
+    groups = defaultdict(list)
+    for verdict in verdicts:
+        groups[verdict.run.experiment].append(verdict)
+    for experiment, group in groups.items():
+        logged = [v.outcome.last("test", "accuracy") for v in group if v.outcome.record]
+        values = [value for value in logged if value is not None and math.isfinite(value)]
+        figures: list[float | None] = [statistics.mean(values) if values else None, *[None] * 3]
+        if len(values) > 1:
+            from scipy.special import stdtrit
+
+            mean, spread = statistics.mean(values), statistics.stdev(values)
+            reach = float(stdtrit(len(values) - 1, 0.975)) * spread / math.sqrt(len(values))
+            figures = [mean, spread, max(0.0, mean - reach), min(1.0, mean + reach)]
+        rounded = [None if figure is None else round(figure, 6) for figure in figures]
+        yield experiment, len(group), sum(v.passed for v in group), *rounded
+
+
+_DEFINITIONS: dict[str, tuple[Callable[[Sequence[Verdict]], Rows], str]] = {
+    "accuracy": (
+        _accuracy,
+        "experiment framework dataset seed backend devices steps train_accuracy test_accuracy "
+        "test_samples min_accuracy status reason",
+    ),
+    "curves": (_curves, "experiment seed split metric step value"),
+    "data_audit": (_data_audit, "experiment seed split epoch expected seen missing repeated"),
+    "performance": (
+        _performance,
+        "experiment seed wall_s compile_s images_per_s input_wait_share time_to_target_s "
+        "peak_rss_mb",
+    ),
+    "provenance": (_provenance, "experiment seed key value"),
+    "summary": (_summary, "experiment seeds passed mean_accuracy sd ci95_low ci95_high"),
+}
+TABLES = tuple(_DEFINITIONS)
+COLUMNS = {name: columns.split() for name, (_, columns) in _DEFINITIONS.items()}
+
+
+def rows_of(name: str, verdicts: Sequence[Verdict]) -> list[dict[str, str]]:
+    rows = _DEFINITIONS[name][0](verdicts)
+    return [dict(zip(COLUMNS[name], map(tsv.cell, row), strict=True)) for row in rows]
+
+
+def write_table(results: Path, name: str, verdicts: Sequence[Verdict]) -> None:
+    text = tsv.render(COLUMNS[name], _DEFINITIONS[name][0](verdicts))
+    write_text(results / "tables" / f"{name}.tsv", text)
+
+
+def read_table(results: Path, name: str) -> list[dict[str, str]]:
+    return tsv.read_table(results / "tables" / f"{name}.tsv", COLUMNS[name])
+
+
+def disagreements(
+    results: Path, name: str, verdicts: Sequence[Verdict]
+) -> dict[tuple[str, str], str]:
+    """How a stored table differs from the logs, by experiment and seed. ("", "") is all of it."""
+    try:
+        stored = read_table(results, name)
+    except InputError as error:
+        return {("", ""): str(error)}
+
+    def by_run(rows: list[dict[str, str]]) -> dict[tuple[str, str], Counter[tuple[str, ...]]]:
+        grouped: dict[tuple[str, str], Counter[tuple[str, ...]]] = defaultdict(Counter)
+        for row in rows:
+            grouped[row["experiment"], row.get("seed", "")][
+                tuple(map(row.__getitem__, COLUMNS[name]))
+            ] += 1
+        return grouped
+
+    found, expected, problems = by_run(stored), by_run(rows_of(name, verdicts)), {}
+    for key in [*expected, *(key for key in found if key not in expected)]:
+        if key not in found:
+            problems[key] = f"{name}.tsv has no row for {key[0]}"
+        elif key not in expected:
+            problems[key] = f"{name}.tsv has a row for {key[0]} that no expected run accounts for"
+        elif found[key] != expected[key]:
+            problems[key] = f"{name}.tsv disagrees with the logs of {key[0]}"
+    return problems

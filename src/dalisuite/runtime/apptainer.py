@@ -1,0 +1,59 @@
+"""Choose Apptainer's flags, and the form of image that it can run here."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+from dalisuite.runtime import machine
+from dalisuite.runtime.installers import find_tool, tool
+
+_CAP_SYS_RESOURCE = 24
+_ARGUMENTS = "DALISUITE_APPTAINER_ARGS"
+
+
+def flags() -> list[str]:
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    is_limited_root = os.geteuid() == 0 and not int(status["CapEff"], 16) >> _CAP_SYS_RESOURCE & 1
+    return ["--cleanenv", *(["--userns"] if is_limited_root else [])]
+
+
+def can_mount_sif() -> bool:
+    # Apptainer mounts a SIF through FUSE, and hangs doing so if its own path holds a space.
+    if os.environ.get("DALISUITE_SANDBOX") or " " in (find_tool("apptainer") or ""):
+        return False
+    return os.access("/dev/fuse", os.R_OK | os.W_OK)
+
+
+def can_run(image: Path) -> bool:
+    return image.is_dir() or (image.is_file() and can_mount_sif())
+
+
+def configure(deployment: Any, use_gpu: bool) -> None:
+    """Add our flags to Snakemake's `--apptainer-args`, so that users need none."""
+    ours = [*flags(), *(["--nv"] if use_gpu and machine.visible_gpus() else [])]
+    for name in ("results", "results/data", "results/runs", "resources", "logs"):
+        if Path(name).is_symlink():  # a job sees the working folder, and not what links lead to
+            ours.append(f"--bind={Path(name).resolve()}")
+    given = shlex.split(deployment.apptainer_args or "")
+    deployment.apptainer_args = shlex.join(given + [flag for flag in ours if flag not in given])
+    os.environ[_ARGUMENTS] = deployment.apptainer_args
+    os.environ.update(passed_variables())
+    if found := find_tool("apptainer"):
+        os.environ["PATH"] = os.pathsep.join([str(Path(found).parent), os.environ["PATH"]])
+
+
+def passed_variables() -> dict[str, str]:
+    """The only variables that get through `--cleanenv`."""
+    passed = {"CUDA_VISIBLE_DEVICES": ",".join(machine.visible_gpus())}
+    if job := os.environ.get("SLURM_JOB_ID"):
+        passed["SLURM_JOB_ID"] = job
+    return {f"APPTAINERENV_{name}": value for name, value in passed.items()}
+
+
+def exec_command(image: str | Path, *more_flags: str) -> list[str]:
+    """Start a command in an image as Snakemake does, with the working folder as its home."""
+    chosen = shlex.split(os.environ[_ARGUMENTS]) if _ARGUMENTS in os.environ else flags()
+    return [tool("apptainer"), "exec", "--home", os.getcwd(), *chosen, *more_flags, str(image)]

@@ -1,0 +1,1 @@
+"""Models and training loops. All of it runs inside the images."""

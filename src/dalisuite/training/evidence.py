@@ -1,0 +1,117 @@
+"""What a run keeps beside its logs: the data audit, a delivered batch and its predictions."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from typing import Any
+
+import jax
+import numpy as np
+
+from dalisuite.files import replacing
+from dalisuite.loading import Audit, Batch, BatchIterator
+from dalisuite.loading.placement import to_host
+from dalisuite.training.job import Job
+
+_IMAGES_SHOWN = 32
+
+
+class Evidence:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._iterators: dict[str, BatchIterator] = {}
+        self._audits: dict[str, Audit] = {}
+        self._restored: dict[str, Any] = {}
+        self._draws = dict.fromkeys(job.splits, 0)
+        self._uncounted: list[tuple[str, int, Any, Any]] = []
+        self._predictions: list[dict[str, np.ndarray]] = []
+        self._audit_s = 0.0
+
+    def watch(self, split: str, iterator: BatchIterator) -> None:
+        self._iterators[split], self._audits[split] = iterator, Audit(iterator)
+        if split in self._restored:  # Paxml restores before it makes its evaluation inputs
+            self._audits[split].set_state(self._restored[split])
+
+    def delivered(self, split: str, batch: Batch) -> None:
+        """Compare the first batch of passes 1, 2, 4, 8 and so on with the stored records."""
+        passes, position = divmod(self._draws[split], len(self._iterators[split]))
+        self._draws[split] += 1
+        if position == 0 and (passes + 1).bit_count() == 1:
+            start = time.perf_counter()
+            self._audits[split].compare(batch)
+            self._audit_s += time.perf_counter() - start
+            if split == "train" and passes == 0:
+                self._keep_batch(batch)
+
+    def consumed(self, split: str, step: int, out: Any) -> None:
+        """`out` is what the model's step returned: its `ids`, `mask`, `labels` and `logits`."""
+        self._uncounted.append((split, self._job.epoch_of(step), out["ids"], out["mask"]))
+        if len(self._uncounted) >= 64:  # reading each step's ids at once would stall the devices
+            self._count(self._uncounted[:-3])
+        if split == "test" and step == self._job.steps:
+            mask = to_host(out["mask"]).astype(bool)
+            self._predictions.append(
+                {k: to_host(out[k])[mask] for k in ("ids", "labels", "logits")}
+            )
+
+    def get_state(self) -> dict[str, Any]:
+        self._count(self._uncounted[:])
+        return {split: audit.get_state() for split, audit in self._audits.items()}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._restored = state
+        for split in state.keys() & self._audits.keys():
+            self._audits[split].set_state(state[split])
+
+    def finish(self, weights: Any) -> dict[str, Any]:
+        self._count(self._uncounted[:])
+        if self._predictions:
+            self._keep_predictions()
+        digest = hashlib.sha256()
+        for leaf in jax.tree.leaves(weights):
+            digest.update(to_host(leaf).tobytes())
+        return {
+            "audit": {split: audit.summary() for split, audit in self._audits.items()},
+            "audit_s": self._audit_s,
+            "weights_sha256": digest.hexdigest(),
+        }
+
+    def _count(self, entries: list[tuple[str, int, Any, Any]]) -> None:
+        jax.block_until_ready([ids for _, _, ids, _ in entries[-1:]])
+        start = time.perf_counter()
+        for split, epoch, ids, mask in entries:
+            self._audits[split].count(epoch, ids, mask)
+        del self._uncounted[: len(entries)]
+        self._audit_s += time.perf_counter() - start
+
+    def _keep_batch(self, batch: Batch) -> None:
+        preprocess, channels = self._iterators["train"].preprocess, self._job.manifest.channels
+        shown = tuple(np.argwhere(to_host(batch.mask))[:_IMAGES_SHOWN].T)
+        mean, std = preprocess.statistics(channels)
+        pixels = preprocess.model_input(to_host(batch.images)[shown], channels) * std + mean
+        self._save(
+            "batch.npz",
+            images=pixels.round().clip(0, 255).astype(np.uint8),
+            labels=to_host(batch.labels)[shown].argmax(-1),
+            ids=to_host(batch.ids)[shown],
+        )
+
+    def _keep_predictions(self) -> None:
+        ids, labels, logits = (
+            np.concatenate([part[key] for part in self._predictions])
+            for key in ("ids", "labels", "logits")
+        )
+        chances = np.exp(logits - logits.max(-1, keepdims=True))
+        self._save(
+            "predictions.npz",
+            ids=ids,
+            labels=labels,
+            predicted=logits.argmax(-1),
+            label_probability=chances[np.arange(len(ids)), labels] / chances.sum(-1),
+        )
+
+    def _save(self, name: str, **arrays: Any) -> None:
+        if jax.process_index() == 0:
+            with replacing(self._job.folder / name) as scratch:
+                np.savez(scratch, **arrays)

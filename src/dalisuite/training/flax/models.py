@@ -1,0 +1,49 @@
+"""The Flax NNX models. Each takes normalised NHWC images and returns logits."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import jax
+from flax import nnx
+
+from dalisuite.training.cnn_plan import fold, max_pool, plan_convolutions
+from dalisuite.training.flax.resnet import ResNet
+
+
+class MLP(nnx.Module):
+    """The layers of DALI's Flax tutorial: 784, 1024, 1024 and 10 wide on MNIST."""
+
+    def __init__(self, shape: tuple[int, ...], num_classes: int, rngs: nnx.Rngs) -> None:
+        self.first = nnx.Linear(math.prod(shape), 1024, rngs=rngs)
+        self.second = nnx.Linear(1024, 1024, rngs=rngs)
+        self.head = nnx.Linear(1024, num_classes, rngs=rngs)
+
+    def __call__(self, images: jax.Array, **_: Any) -> jax.Array:
+        x = nnx.relu(self.first(images.reshape(len(images), -1)))
+        return self.head(nnx.relu(self.second(x)))
+
+
+class CNN(nnx.Module):
+    """Convolutions that halve the image until it is small (two on MNIST), then a dense layer."""
+
+    def __init__(self, shape: tuple[int, ...], num_classes: int, rngs: nnx.Rngs) -> None:
+        layers, features = plan_convolutions(shape)
+        self.convolutions = nnx.List(
+            [nnx.Conv(ins, outs, (3, 3), padding=pad, rngs=rngs) for ins, outs, pad in layers]
+        )
+        self.dense = nnx.Linear(features, 128, rngs=rngs)
+        self.head = nnx.Linear(128, num_classes, rngs=rngs)
+
+    def __call__(self, images: jax.Array, **_: Any) -> jax.Array:
+        x = nnx.relu(self.convolutions[0](fold(images)))
+        for convolution in self.convolutions[1:]:
+            x = nnx.relu(convolution(max_pool(x)))
+        return self.head(nnx.relu(self.dense(x.reshape(len(x), -1))))
+
+
+def build_model(name: str, shape: tuple[int, ...], num_classes: int, rngs: nnx.Rngs) -> Any:
+    if name.startswith("resnet"):
+        return ResNet(int(name.removeprefix("resnet")), shape[-1], num_classes, rngs)
+    return {"mlp": MLP, "cnn": CNN}[name](shape, num_classes, rngs)

@@ -1,0 +1,88 @@
+"""ResNet-18 and ResNet-50, with batch statistics over the real samples of the global batch."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+
+class MaskedBatchNorm(nnx.Module):
+    """Under pmap, `nnx.BatchNorm` averages the devices' means, which padding makes unequal."""
+
+    def __init__(self, features: int, scale: float = 1.0) -> None:
+        self.scale = nnx.Param(jnp.full(features, scale, jnp.float32))
+        self.bias = nnx.Param(jnp.zeros(features))
+        self.mean = nnx.BatchStat(jnp.zeros(features))
+        self.variance = nnx.BatchStat(jnp.ones(features))
+
+    def __call__(
+        self, x: jax.Array, mask: jax.Array, is_training: bool, axis_name: str | None
+    ) -> jax.Array:
+        def average(values: jax.Array) -> jax.Array:
+            sums = (mask.astype(x.dtype) @ values.mean((1, 2)), mask.sum())
+            total, count = jax.lax.psum(sums, axis_name) if axis_name else sums
+            return total / count
+
+        mean, variance = self.mean[...], self.variance[...]
+        if is_training:
+            mean = average(x)
+            variance = average(jnp.square(x - mean))
+            self.mean[...] = 0.9 * self.mean[...] + 0.1 * mean
+            self.variance[...] = 0.9 * self.variance[...] + 0.1 * variance
+        return (x - mean) * jax.lax.rsqrt(variance + 1e-5) * self.scale[...] + self.bias[...]
+
+
+class ConvNorm(nnx.Module):
+    def __init__(
+        self, ins: int, outs: int, kernel: int, stride: int, rngs: nnx.Rngs, scale: float = 1.0
+    ) -> None:
+        self.conv = nnx.Conv(
+            ins, outs, (kernel, kernel), stride, padding=kernel // 2, use_bias=False, rngs=rngs
+        )
+        self.norm = MaskedBatchNorm(outs, scale)
+
+    def __call__(self, x: jax.Array, **batch: Any) -> jax.Array:
+        return self.norm(self.conv(x), **batch)
+
+
+class Block(nnx.Module):
+    def __init__(self, ins: int, width: int, stride: int, bottleneck: bool, rngs: nnx.Rngs) -> None:
+        self.outs = 4 * width if bottleneck else width
+        if bottleneck:
+            inner = [ConvNorm(ins, width, 1, 1, rngs), ConvNorm(width, width, 3, stride, rngs)]
+        else:
+            inner = [ConvNorm(ins, width, 3, stride, rngs)]
+        self.inner = nnx.List(inner)
+        # A scale of zero starts each block as the identity.
+        self.last = ConvNorm(width, self.outs, 1 if bottleneck else 3, 1, rngs, scale=0.0)
+        reshapes = stride > 1 or ins != self.outs
+        self.shortcut = ConvNorm(ins, self.outs, 1, stride, rngs) if reshapes else None
+
+    def __call__(self, x: jax.Array, **batch: Any) -> jax.Array:
+        shortcut = x if self.shortcut is None else self.shortcut(x, **batch)
+        for layer in self.inner:
+            x = nnx.relu(layer(x, **batch))
+        return nnx.relu(shortcut + self.last(x, **batch))
+
+
+class ResNet(nnx.Module):
+    def __init__(self, depth: int, channels: int, num_classes: int, rngs: nnx.Rngs) -> None:
+        self.stem = ConvNorm(channels, 64, 7, 2, rngs)
+        blocks, features = [], 64
+        for stage, count in enumerate({18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}[depth]):
+            for index in range(count):
+                stride = 2 if stage > 0 and index == 0 else 1
+                blocks.append(Block(features, 64 << stage, stride, depth == 50, rngs))
+                features = blocks[-1].outs
+        self.blocks = nnx.List(blocks)
+        self.head = nnx.Linear(features, num_classes, rngs=rngs)
+
+    def __call__(self, images: jax.Array, **batch: Any) -> jax.Array:
+        x = nnx.relu(self.stem(images, **batch))
+        x = nnx.max_pool(x, (3, 3), (2, 2), padding=((1, 1), (1, 1)))
+        for block in self.blocks:
+            x = block(x, **batch)
+        return self.head(x.mean((1, 2)))

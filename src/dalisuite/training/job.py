@@ -1,0 +1,106 @@
+"""One training run, as the workflow describes it. config/README.md explains the settings."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from dalisuite.records import Manifest, read_manifest
+
+
+@dataclass(frozen=True)
+class Settings:
+    framework: str
+    model: str
+    batch_size: int
+    devices: int
+    processes: int
+    parallelism: str
+    optimizer: str
+    learning_rate: float
+    schedule: str
+    momentum: float
+    weight_decay: float
+    label_smoothing: float
+    eval_every: int
+    checkpoint_every: int
+    preprocess: dict[str, Any]
+    epochs: int | None = None
+    steps: int | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    experiment: str
+    seed: int
+    settings: Settings
+    backend: str
+    folder: Path
+    splits: dict[str, Path]
+    hashes: dict[str, str]
+    threads: int
+
+    @classmethod
+    def parse(cls, text: str, threads: int) -> Job:
+        fields = json.loads(text)
+        fields["settings"] = Settings(**fields["settings"])
+        fields["folder"] = Path(fields["folder"]).absolute()
+        fields["splits"] = {split: Path(path) for split, path in fields["splits"].items()}
+        return cls(**fields, threads=threads)
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return read_manifest(self.splits["train"])
+
+    @property
+    def preprocess(self) -> dict[str, Any]:
+        """Large images, and images of mixed sizes, take the photo pipeline unasked."""
+        is_small = all(side and side <= 256 for side in self.manifest.shape[:2])
+        return {**({} if is_small else {"crop": 224}), **self.settings.preprocess}
+
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        """Height, width and channels of what the model takes."""
+        crop = self.preprocess.get("crop")
+        return (*(crop or side or 0 for side in self.manifest.shape[:2]), self.manifest.channels)
+
+    @property
+    def evaluation_splits(self) -> list[str]:
+        return [split for split in self.splits if split != "train"]
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return math.ceil(self.manifest.samples / self.settings.batch_size)
+
+    @property
+    def steps(self) -> int:
+        return self.settings.steps or (self.settings.epochs or 0) * self.steps_per_epoch
+
+    @property
+    def log_interval(self) -> int:
+        return max(1, min(50, self.steps // 10, self.settings.checkpoint_every))
+
+    @property
+    def eval_interval(self) -> int:
+        return self.settings.eval_every * self.steps_per_epoch
+
+    @property
+    def checkpoint_interval(self) -> int:
+        """A multiple of `log_interval`, so that a resumed run averages the same steps."""
+        return self.settings.checkpoint_every // self.log_interval * self.log_interval
+
+    def is_due(self, step: int, interval: int) -> bool:
+        return step % interval == 0 or step == self.steps
+
+    def epoch_of(self, step: int) -> int:
+        """Steps count from 1, epochs from 0."""
+        return (step - 1) // self.steps_per_epoch
+
+    def learning_rate_knots(self) -> tuple[list[float], list[float]]:
+        """Steps, and the share of the learning rate at each, with straight lines between."""
+        shares = [0.05, 1.0, 0.0] if self.settings.schedule == "one-cycle" else [1.0, 1.0, 1.0]
+        return [0, 0.1 * self.steps, self.steps], shares

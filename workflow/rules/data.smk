@@ -1,0 +1,57 @@
+rule download:
+    output:
+        directory("resources/downloads/{builtin}"),
+    log:
+        "logs/download/{builtin}.log",
+    localrule: True
+    conda:
+        HOST
+    params:
+        source=suite.download_arguments,
+    shell:
+        "{PYTHON:q} -m dalisuite.datasets download {params.source:q} --out {output:q}"
+        " 2>&1 | tee {log:q}"
+
+
+rule pack:
+    input:
+        download=suite.pack_inputs,
+    output:
+        # With update(), Snakemake leaves the earlier pack in place until the new one is whole.
+        update("results/data/{dataset}/train/manifest.json"),
+        update("results/data/{dataset}/train/data.mdb"),
+        update("results/data/{dataset}/test/manifest.json"),
+        update("results/data/{dataset}/test/data.mdb"),
+    log:
+        "logs/pack/{dataset}.log",
+    conda:
+        HOST
+    threads: suite.pack_threads
+    resources:
+        mem_mb=4000,
+        runtime=240,
+    params:
+        source=suite.pack_arguments,
+    shell:
+        "{PYTHON:q} -m dalisuite.datasets pack {params.source:q} --threads {threads}"
+        " --out results/data/{wildcards.dataset:q} 2>&1 | tee {log:q}"
+
+
+rule hold_out:
+    """Cut a validation split from the training data."""
+    input:
+        suite.hold_out_inputs,
+    output:
+        "results/data/{dataset}/hold-out-{share}/train/manifest.json",
+        "results/data/{dataset}/hold-out-{share}/validation/manifest.json",
+    log:
+        "logs/hold_out/{dataset}-{share}.log",
+    conda:
+        HOST
+    resources:
+        mem_mb=2000,
+        runtime=60,
+    shell:
+        "{PYTHON:q} -m dalisuite.datasets hold-out results/data/{wildcards.dataset:q}/train"
+        " --share {wildcards.share}"
+        " --out results/data/{wildcards.dataset:q}/hold-out-{wildcards.share} 2> {log:q}"

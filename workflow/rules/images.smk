@@ -1,0 +1,29 @@
+rule image:
+    """Build an image into the shared cache, unless it is there, and link it."""
+    output:
+        "resources/images/{image}.json",
+    log:
+        "logs/image/{image}.log",
+    localrule: True
+    conda:
+        HOST
+    threads: 2
+    params:
+        image=suite.image_request,
+    shell:
+        "{PYTHON:q} -m dalisuite.runtime image {params.image:q} {output:q} 2> {log:q}"
+
+
+rule code:
+    """Copy the code that a framework's jobs run, named for its content."""
+    output:
+        "resources/code/{framework}-{digest}/__main__.py",
+    log:
+        "logs/code/{framework}-{digest}.log",
+    wildcard_constraints:
+        framework="flax|paxml",
+    localrule: True
+    conda:
+        HOST
+    shell:
+        "{PYTHON:q} -m dalisuite.runtime code {wildcards.framework} {output:q} 2> {log:q}"

@@ -1,0 +1,60 @@
+rule plan:
+    """List the runs that the config expects. Every gate counts from this list."""
+    input:
+        suite.plan_inputs,
+    output:
+        "results/plan.json",
+    log:
+        "logs/results/plan.log",
+    localrule: True
+    conda:
+        HOST
+    params:
+        origin=suite.origin,
+    shell:
+        "{PYTHON:q} -m dalisuite.results plan {params.origin:q} 2> {log:q}"
+
+
+rule table:
+    input:
+        suite.table_inputs,
+    output:
+        report("results/tables/{table}.tsv", caption="../report/table.rst", category="Tables"),
+    log:
+        "logs/results/{table}.log",
+    localrule: True
+    conda:
+        HOST
+    shell:
+        "{PYTHON:q} -m dalisuite.results table {wildcards.table} 2> {log:q}"
+
+
+rule report:
+    input:
+        "results/plan.json",
+        suite.run_files,
+    output:
+        report("results/report.html", caption="../report/report.rst", category="Verdict"),
+    log:
+        "logs/results/report.log",
+    localrule: True
+    conda:
+        HOST
+    shell:
+        "{PYTHON:q} -m dalisuite.results report 2> {log:q}"
+
+
+rule verdict:
+    """Fail unless every run passes its gates."""
+    input:
+        "results/plan.json",
+        suite.run_files,
+    output:
+        "results/passed.txt",
+    log:
+        "logs/results/verdict.log",
+    localrule: True
+    conda:
+        HOST
+    shell:
+        "{PYTHON:q} -m dalisuite.results verdict 2> {log:q}"

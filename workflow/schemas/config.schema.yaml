@@ -1,0 +1,115 @@
+$schema: "https://json-schema.org/draft/2020-12/schema"
+description: dalisuite's config. config/README.md explains each key.
+type: object
+additionalProperties: false
+required: [select, datasets, experiments]
+properties:
+  select: {type: array, minItems: 1, uniqueItems: true, items: {type: string}}
+  seeds: {$ref: "#/$defs/seeds"}
+  device: {enum: [auto, cpu, gpu], default: auto}
+  images:
+    type: object
+    additionalProperties: false
+    default: {}
+    properties:
+      flavour: {enum: [auto, cpu, cuda], default: auto}
+      flax: {$ref: "#/$defs/text"}
+      paxml: {$ref: "#/$defs/text"}
+  datasets:
+    type: object
+    propertyNames: {$ref: "#/$defs/name"}
+    additionalProperties: {$ref: "#/$defs/dataset"}
+  experiments:
+    type: object
+    propertyNames: {$ref: "#/$defs/name"}
+    additionalProperties: {$ref: "#/$defs/experiment"}
+  bench:
+    type: object
+    additionalProperties: false
+    default: {}
+    properties:
+      datasets: {type: array, uniqueItems: true, items: {type: string}, default: []}
+      repeats: {type: integer, minimum: 5, default: 7}
+      seconds: {type: number, exclusiveMinimum: 0, default: 2}
+
+$defs:
+  name: {type: string, pattern: '^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}(?!\n)$'}
+  text: {type: string, minLength: 1}
+  seeds:
+    type: array
+    minItems: 1
+    maxItems: 1000
+    uniqueItems: true
+    items: {type: integer, minimum: 0, maximum: 2147483647}
+
+  dataset:
+    type: object
+    additionalProperties: false
+    properties:
+      builtin: {enum: [mnist, fashion-mnist]}
+      folder: {$ref: "#/$defs/text"}
+      train: {$ref: "#/$defs/text"}
+      test: {$ref: "#/$defs/text"}
+      test_share: {type: number, exclusiveMinimum: 0, exclusiveMaximum: 1}
+      size: {type: array, minItems: 2, maxItems: 2, items: {type: integer, minimum: 1}}
+      channels: {type: integer, enum: [1, 3]}
+      encoding: {enum: [raw, png, jpeg]}
+      skip_bad: {type: boolean}
+      seed: {type: integer, minimum: 0}
+      classes: {type: array, minItems: 1, items: {type: [string, integer]}}
+      where: {type: object}
+      skip_first: {type: integer, minimum: 0}
+      truncate_at: {type: integer, minimum: 1}
+      image_key: {$ref: "#/$defs/text"}
+      label_key: {$ref: "#/$defs/text"}
+      root: {$ref: "#/$defs/text"}
+      labels: {$ref: "#/$defs/text"}
+      test_labels: {$ref: "#/$defs/text"}
+      storage_options:
+        type: object
+        additionalProperties: false
+        properties:
+          endpoint_url: {type: string}
+          anon: {type: boolean}
+          profile: {type: string}
+          requester_pays: {type: boolean}
+
+  experiment:
+    type: object
+    additionalProperties: false
+    required: [dataset]
+    properties:
+      framework: {enum: [flax, paxml], default: flax}
+      model: {enum: [mlp, cnn, resnet18, resnet50, pooled-cnn], default: cnn}
+      dataset: {type: string}
+      epochs: {type: integer, minimum: 1, default: 5}
+      steps: {type: integer, minimum: 1}
+      batch_size: {type: integer, minimum: 1, default: 64}
+      devices: {type: integer, minimum: 1, maximum: 1024}
+      processes: {type: integer, minimum: 1, maximum: 1024, default: 1}
+      parallelism: {enum: [jit, pmap]}
+      seeds: {$ref: "#/$defs/seeds", default: [0]}
+      min_accuracy: {type: number, minimum: 0, maximum: 1, default: 0}
+      validation: {type: number, minimum: 0, exclusiveMaximum: 1, default: 0}
+      optimizer: {enum: [adamw, sgd, muon], default: adamw}
+      learning_rate: {type: number, exclusiveMinimum: 0, default: 0.002}
+      schedule: {enum: [one-cycle, constant], default: one-cycle}
+      momentum: {type: number, minimum: 0, exclusiveMaximum: 1, default: 0.9}
+      weight_decay: {type: number, minimum: 0, default: 0}
+      label_smoothing: {type: number, minimum: 0, exclusiveMaximum: 1, default: 0}
+      eval_every: {type: integer, minimum: 1, default: 1}
+      checkpoint_every: {type: integer, minimum: 1, default: 500}
+      preprocess:
+        type: object
+        additionalProperties: false
+        default: {}
+        properties:
+          crop: {type: integer, minimum: 1, maximum: 4096}
+          resize: {type: integer, minimum: 1, maximum: 8192}
+          min_area: {type: number, exclusiveMinimum: 0, maximum: 1}
+          preset: {enum: [unit, symmetric, mnist, imagenet]}
+          mean: {type: array, minItems: 1, maxItems: 3, items: {type: number, minimum: 0, maximum: 1}}
+          std: {type: array, minItems: 1, maxItems: 3, items: {type: number, exclusiveMinimum: 0, maximum: 1}}
+          layout: {enum: [NHWC, NCHW]}
+          dtype: {enum: [float32, float16, uint8]}
+          pad_channels: {type: boolean}
