@@ -72,6 +72,17 @@ def execute(arguments: Rest = None) -> None:
         raise InputError(f"there is no command {arguments[0]!r}") from None
 
 
+@app.command("python")
+def python_in_image(arguments: Rest = None) -> None:
+    """Run `IMAGE SCRIPT...` or `IMAGE -m MODULE...` in the flax, paxml or peers image."""
+    from dalisuite.runtime.scripts import python_command
+
+    if len(arguments or []) < 2 or not arguments:
+        raise InputError("python needs an image and a script, as in `python flax train.py`")
+    command = python_command(arguments[0], arguments[1:])
+    os.execv(command[0], command)
+
+
 for _command in (pack, inspect, logs, check, compare):
     app.command()(_command)
 
@@ -148,7 +159,14 @@ def lock(
     print(*relock(PROJECT / "envs", name, upgrade), sep="\n")
 
 
-_HAND_ON = {"run": run, "test": test, "exec": execute, "reference": reference, "bench": bench}
+_HAND_ON = {
+    "run": run,
+    "test": test,
+    "exec": execute,
+    "python": python_in_image,
+    "reference": reference,
+    "bench": bench,
+}
 
 
 def main() -> None:

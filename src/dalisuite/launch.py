@@ -37,6 +37,10 @@ def working_folder(arguments: Sequence[str]) -> Path:
     return _peek(arguments).directory.absolute()
 
 
+def only_looks(arguments: Sequence[str]) -> bool:
+    return _peek(arguments).only_looks
+
+
 def snakemake(arguments: Sequence[str], targets: Sequence[str] = ()) -> int:
     """Run `snakemake --use-singularity -j4 ARGUMENTS` in this process."""
     from snakemake.cli import main

@@ -45,6 +45,13 @@ class Run:
     def folder(self) -> str:
         return f"runs/{self.name}"
 
+    def job(self, results: str = "results", folder: str | None = None) -> str:
+        """What `python -m dalisuite.training --job` takes."""
+        job = {key: getattr(self, key) for key in ("experiment", "seed", "settings", "backend")}
+        job["folder"] = folder or f"{results}/{self.folder}"
+        job["splits"] = {split: f"{results}/{path}" for split, path in self.splits.items()}
+        return json.dumps({**job, "hashes": self.hashes}, sort_keys=True)
+
 
 class Planner:
     def __init__(self, config: Config, gpus: int) -> None:
@@ -127,7 +134,7 @@ def read_plan(results: Path) -> list[Run]:
 
 
 def current_plan(results: Path) -> list[Run]:
-    """In a working folder, what its config, data and code ask for now. In a copy, the stored plan."""
+    """What a working folder's config, data and code ask for now. In a copy, the stored plan."""
     stored = read_plan(results)
     folder = results.absolute().parent
     origin_file = folder / "resources" / "origin.json"

@@ -21,6 +21,7 @@ from dalisuite.records import read_manifest
 from dalisuite.results import tables
 from dalisuite.results.gates import Verdict, judge
 from dalisuite.runtime import apptainer, machine
+from dalisuite.runtime.code import code_folder
 from dalisuite.runtime.images import Image, choose_image
 from dalisuite.runtime.ownership import own_working_folder
 
@@ -70,7 +71,7 @@ class Wiring:
         return ancient(f"{image.link}.json")  # the name holds the hash, so its age says nothing
 
     def code_folder(self, framework: str) -> str:
-        return f"resources/code/{framework}-{self._planner.code[framework][:12]}"
+        return code_folder(framework, self._planner.code[framework])
 
     # Rules `download`, `pack` and `hold_out`
 
@@ -136,11 +137,7 @@ class Wiring:
         return [*self.images[framework].python, self.code_folder(framework)]
 
     def job(self, wildcards: Any) -> str:
-        run = self._job(wildcards)
-        job = {key: getattr(run, key) for key in ("experiment", "seed", "settings", "backend")}
-        job["folder"] = f"results/{run.folder}"
-        job["splits"] = {split: f"results/{folder}" for split, folder in run.splits.items()}
-        return json.dumps({**job, "hashes": run.hashes}, sort_keys=True)
+        return self._job(wildcards).job()
 
     def processes(self, wildcards: Any) -> int:
         return self._job(wildcards).settings["processes"]
@@ -174,6 +171,17 @@ class Wiring:
             agrees = not tables.disagreements(_RESULTS, wildcards.table, verdicts)
             self._redo_unless(agrees, f"results/tables/{wildcards.table}.tsv")
         return ["results/plan.json", *self.run_files]
+
+    # The benchmark rules
+
+    def bench_datasets(self, wildcards: Any) -> list[str]:
+        names = ["mnist", "mnist-png", *self._config["bench"]["datasets"]]
+        return [f"results/data/{name}/train/manifest.json" for name in names]
+
+    def bench_settings(self, wildcards: Any) -> str:
+        python = [*self.images["flax"].python, self.code_folder("flax")]
+        images = {name: image.link for name, image in self.images.items()}
+        return json.dumps({**self._config["bench"], "images": images, "python": python})
 
     # Handlers
 
@@ -236,9 +244,10 @@ class Wiring:
         return device == "gpu" or (device == "auto" and self._planner.gpus > 0 and has_cuda)
 
     def _too_few_gpus(self, name: str) -> str:
+        devices = self._config["experiments"][name]["devices"]
         return (
-            f"{name} has `devices: {self._config['experiments'][name]['devices']}` and this machine "
-            f"has {self._planner.gpus} GPU(s); to run it on GPUs, lower its `devices` or add GPUs"
+            f"{name} has `devices: {devices}` and this machine has {self._planner.gpus} GPU(s); "
+            "to run it on GPUs, lower its `devices` or add GPUs"
         )
 
     def _require_devices(self, run: Run) -> None:

@@ -22,7 +22,7 @@ rule train_flax:
         python=suite.python_in_image,
         job=suite.job,
     shell:
-        "{params.python:q} dalisuite.training --job {params.job:q} --threads {threads} 2> {log:q}"
+        "{params.python:q} -m dalisuite.training --job {params.job:q} --threads {threads} 2> {log:q}"
 
 
 use rule train_flax as train_paxml with:
@@ -59,4 +59,4 @@ rule train_flax_processes:
         job=suite.job,
     shell:
         "{PYTHON:q} -m dalisuite.runtime processes {params.processes} {params.image:q} --"
-        " {params.python:q} dalisuite.training --job {params.job:q} 2> {log:q}"
+        " {params.python:q} -m dalisuite.training --job {params.job:q} 2> {log:q}"

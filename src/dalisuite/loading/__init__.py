@@ -8,12 +8,15 @@ from dalisuite.loading.iterators import (
     training_iterator,
 )
 from dalisuite.loading.preprocess import Preprocess
+from dalisuite.loading.views import as_tf_dataset, as_torch_dataset
 
 __all__ = [
     "Audit",
     "Batch",
     "BatchIterator",
     "Preprocess",
+    "as_tf_dataset",
+    "as_torch_dataset",
     "evaluation_iterator",
     "training_iterator",
 ]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import base64
 import dataclasses
+import itertools
 import math
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -106,6 +107,7 @@ class BatchIterator:
         self._shuffle_bytes = shuffle_bytes
         self._masks: dict[int, jax.Array] = {}
         self._lock = threading.Lock()
+        self._step = 0
         self._open(step=0, checkpoints={})
 
     def __len__(self) -> int:
@@ -134,6 +136,12 @@ class BatchIterator:
             epoch=epoch,
             crops=join("crops") if self.is_training and self.preprocess.crop else None,
         )
+
+    def epoch(self) -> Iterator[Batch]:
+        """The rest of this training epoch, or a whole evaluation pass."""
+        if not self.is_training:
+            self.reset()
+        return itertools.islice(self, len(self) - self._step % len(self))
 
     def reset(self) -> None:
         """Go back to the first batch."""

@@ -16,17 +16,15 @@ from dalisuite.errors import InputError
 @dataclass(frozen=True)
 class Placement:
     num_shards: int
-    shard_of: Mapping[Any, int]
+    shard_of: dict[Any, int]
     """The shard of each device of this process. Devices that hold replicas share one."""
     sharding: NamedSharding | None = None
     device_axis: bool = False
 
     def assemble(self, parts: Mapping[int, Any]) -> jax.Array:
         """Join this process's shards, given by shard id, into the array that a step takes."""
-        if self.device_axis and jax.__version_info__ < (
-            0,
-            8,
-        ):  # this pmap has its own kind of array
+        if self.device_axis and jax.__version_info__ < (0, 8):
+            # The older pmap takes any other kind of array through the host.
             return jax.device_put_sharded([parts[s] for s in sorted(parts)], list(self.shard_of))
         arrays = []
         for device, shard in self.shard_of.items():

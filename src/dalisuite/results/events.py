@@ -1,4 +1,4 @@
-"""Read every scalar of TensorBoard event files. TensorBoard's own reader samples and hides damage."""
+"""Read every scalar of event files. TensorBoard's own reader samples, and hides damage."""
 
 from __future__ import annotations
 

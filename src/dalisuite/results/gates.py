@@ -96,7 +96,7 @@ def _complete(outcome: Outcome) -> Iterator[str]:
             last = max(outcome.curve(split, metric), default=None)
             if last != outcome.planned_steps:
                 ends = "is not in the logs" if last is None else f"ends at step {last}"
-                yield f"incomplete: {split} {metric} {ends}, of {outcome.planned_steps} steps planned"
+                yield f"incomplete: {split} {metric} {ends}, of {outcome.planned_steps} planned"
                 return
 
 

@@ -5,15 +5,21 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
-from dalisuite.files import file_sha256, value_sha256, write_text
+from dalisuite.files import file_sha256, replacing, value_sha256, write_text
 from dalisuite.paths import PACKAGE
 
-_LAUNCHER = '''"""`python THIS_FOLDER MODULE` is `python -m MODULE` with this folder on the path."""
+_LAUNCHER = '''"""`python THIS_FOLDER ARGS` is `python ARGS` with this folder on the path."""
+import os
 import runpy
 import sys
 
-del sys.argv[0]
-runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+if sys.argv[1] == "-m":
+    del sys.argv[:2]
+    runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+else:
+    del sys.argv[0]
+    sys.path.append(os.path.dirname(os.path.abspath(sys.argv[0])))
+    runpy.run_path(sys.argv[0], run_name="__main__")
 '''
 
 
@@ -24,11 +30,16 @@ def _files(framework: str) -> list[Path]:
 
 
 def code_digest(framework: str) -> str:
-    return value_sha256({str(file): file_sha256(PACKAGE / file) for file in _files(framework)})
+    files = {str(file): file_sha256(PACKAGE / file) for file in _files(framework)}
+    return value_sha256([files, _LAUNCHER])
+
+
+def code_folder(framework: str, digest: str) -> str:
+    return f"resources/code/{framework}-{digest[:12]}"
 
 
 def stage_code(framework: str, folder: Path) -> None:
     for file in [Path("__init__.py"), *_files(framework)]:
-        (folder / "dalisuite" / file).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(PACKAGE / file, folder / "dalisuite" / file)
+        with replacing(folder / "dalisuite" / file) as scratch:
+            shutil.copyfile(PACKAGE / file, scratch)
     write_text(folder / "__main__.py", _LAUNCHER)

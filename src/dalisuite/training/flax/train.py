@@ -65,8 +65,7 @@ def train(job: Job) -> dict[str, Any]:
         if job.is_due(step, job.eval_interval):
             for split, iterator in held_out.items():
                 scores = []
-                iterator.reset()
-                for batch in iterator:
+                for batch in iterator.epoch():
                     evidence.delivered(split, batch)
                     out = steps.evaluate(state, batch)
                     evidence.consumed(split, step, out)

@@ -109,7 +109,7 @@ def optimizer_for(job: Job) -> pax_fiddle.Config:
 
 
 def train(job: Job) -> dict[str, Any]:
-    # Otherwise Paxml keeps each evaluation's outputs, and after a restart skips those that it finds.
+    # Otherwise Paxml stores each evaluation's outputs, and after a restart skips those.
     flags.FLAGS(["paxml", "--pax_only_aggregate_summaries"])
     observers = hooks.Observers(job, Meter(job), Evidence(job))
     train_and_evaluate(

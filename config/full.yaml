@@ -1,0 +1,59 @@
+# ./suite run --configfile config/full.yaml
+select:
+  - flax-mlp
+  - flax-mlp-sharded
+  - flax-cnn
+  - paxml-cnn
+  - paxml-cnn-sharded
+  - paxml-tutorial
+  - flax-cnn-fashion
+  - paxml-cnn-fashion
+
+experiments:
+  paxml-cnn-sharded: &paxml
+    framework: paxml
+    model: cnn
+    dataset: mnist
+    devices: 2
+    epochs: 4
+    batch_size: 200
+    learning_rate: 0.006
+    weight_decay: 0.01
+    label_smoothing: 0.1
+    preprocess: {preset: mnist, dtype: uint8}
+    min_accuracy: 0.99
+
+  paxml-tutorial:  # the recipe of DALI's Paxml tutorial
+    framework: paxml
+    model: pooled-cnn
+    dataset: mnist-png
+    steps: 1000
+    batch_size: 1024
+    optimizer: sgd
+    learning_rate: 0.01
+    momentum: 0.1
+    schedule: constant
+    eval_every: 4
+    min_accuracy: 0.88
+
+  flax-cnn-fashion:
+    framework: flax
+    model: cnn
+    dataset: fashion-mnist
+    epochs: 8
+    batch_size: 200
+    optimizer: muon
+    learning_rate: 0.01
+    weight_decay: 0.1
+    label_smoothing: 0.1
+    preprocess: {preset: symmetric, dtype: uint8}
+    min_accuracy: 0.91
+
+  paxml-cnn-fashion:
+    <<: *paxml
+    dataset: fashion-mnist
+    devices: 1
+    epochs: 12
+    weight_decay: 0.1
+    preprocess: {preset: symmetric, dtype: uint8}
+    min_accuracy: 0.91

@@ -1,0 +1,74 @@
+"""Prove that the loader finds every CUDA library that DALI and JAX's plugin load. Needs no GPU."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import re
+import sys
+import sysconfig
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+USERS = ("nvidia/dali", "nvidia/nvimgcodec", "jax_plugins", "jax_cuda12_plugin")
+DRIVER = re.compile(r"libcuda|libnvcuvid|libnvidia-.*")  # `--nv` brings these from the host
+# Linked libraries and those that DALI opens later both leave their names in the binary.
+NAME = re.compile(rb"(lib(?:cu(?!rl)|nv|npp|nccl)[\w-]*)\.so(?:\.\d+)*(?=\0)")
+RUN_PATH = re.compile(rb"\$ORIGIN[^\0:]*")
+# XLA puts its names together as it runs, so ask the plugin, and load the rest by hand.
+JAX_ANSWERS_FOR = ("cuda_runtime", "cublas", "cudnn", "cufft", "cupti", "cusolver", "cusparse")
+JAX_ALSO_LOADS = ("libnccl.so.2", "libcublasLt.so.12", "libnvrtc.so.12", "libnvJitLink.so.12")
+
+Finding = tuple[str, bool]
+
+
+def loads(name: str) -> bool:
+    try:
+        ctypes.CDLL(name)
+    except OSError as error:  # a library that lacks only the driver is in the image
+        return bool(DRIVER.fullmatch(str(error).partition(".so")[0]))
+    return True
+
+
+def named_in(binary: Path) -> Iterator[Finding]:
+    with open(binary, "rb") as file:
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    wanted = defaultdict(set)
+    for match in NAME.finditer(content):
+        wanted[match[1].decode()].add(match[0].decode())
+    run_path = {
+        p.decode().replace("$ORIGIN", str(binary.parent)) for p in RUN_PATH.findall(content)
+    }
+    for stem, names in wanted.items():
+        if not (DRIVER.fullmatch(stem) or binary.name.startswith(stem)):
+            # A name without a version is only the fallback.
+            names = {name for name in names if not name.endswith(".so")} or names
+            beside = {f"{folder}/{name}" for folder in run_path for name in names}
+            yield f"{stem}, for {binary.name}", any(map(loads, sorted(names) + sorted(beside)))
+
+
+def findings() -> Iterator[Finding]:
+    from jax_cuda12_plugin import _versions
+
+    for library in JAX_ANSWERS_FOR:  # these raise if the library is missing
+        found = getattr(_versions, f"{library}_get_version")()
+        yield (
+            f"{library} {found}, for JAX",
+            found >= getattr(_versions, f"{library}_build_version")(),
+        )
+    for name in JAX_ALSO_LOADS:
+        yield f"{name}, for JAX", loads(name)
+    for user in USERS:
+        folder = Path(sysconfig.get_path("purelib"), user)
+        binaries = sorted(path for path in folder.rglob("*.so*") if path.is_file())
+        yield user, bool(binaries)
+        for binary in binaries:
+            yield from named_in(binary)
+
+
+if __name__ == "__main__":
+    results = list(findings())
+    for subject, is_found in results:
+        print("found  " if is_found else "MISSING", subject)
+    sys.exit(0 if all(is_found for _, is_found in results) else 1)

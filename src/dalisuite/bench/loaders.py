@@ -1,0 +1,99 @@
+"""Let the loaders take turns. Each is a process in its image that waits until it is asked."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import statistics
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dalisuite.errors import InputError
+from dalisuite.files import replacing, write_text
+from dalisuite.paths import PROJECT
+from dalisuite.records import read_manifest
+from dalisuite.results import plots, tsv
+from dalisuite.runtime import apptainer, machine
+
+_COLUMNS = "workload loader images_per_s min max repeats ratio_to_best_peer".split()
+_PEERS = ("tf.data", "pytorch", "grain")
+
+
+def measure_loaders(settings: dict[str, Any], photos: Path, table: Path, plot: Path) -> None:
+    data = Path("results/data")
+    workloads = {
+        "mnist": data / "mnist/train",
+        "photos": photos / "photos",
+        "photos-resized": photos / "photos-resized",
+    }
+    for name in settings["datasets"]:
+        workloads[f"dataset:{name}" if name in workloads else name] = data / name / "train"
+    rows = [row for name, folder in workloads.items() for row in _workload(name, folder, settings)]
+    write_text(table, tsv.render(_COLUMNS, rows))
+    with replacing(plot) as scratch:
+        scratch.write_bytes(plots.loaders(tsv.read_table(table, _COLUMNS)))
+
+
+def _workload(name: str, folder: Path, settings: dict[str, Any]) -> Iterator[list[object]]:
+    manifest = read_manifest(folder)
+    is_photo = name == "photos-resized" or not all(s and s <= 256 for s in manifest.shape[:2])
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="resources")))
+        shutil.copytree(PROJECT / "benchmarks" / "loaders", scratch / "code")
+        workers, evidence = {}, {}
+        for loader in ("dalisuite", "dali-tutorial", *_PEERS):
+            # The tutorial reads MNIST as image files.
+            is_png = (name, loader) == ("mnist", "dali-tutorial")
+            task = {
+                "folder": "results/data/mnist-png/train" if is_png else str(folder),
+                "scratch": str(scratch / loader),
+                "crop": 224 if is_photo else None,
+                "batch_size": min(64 if is_photo else 200, manifest.samples),
+                "threads": machine.cores(),
+            }
+            image = settings["images"]["peers" if loader in _PEERS else "flax"]
+            command = [*apptainer.exec_command(image), *settings["python"]]
+            command += [str(scratch / "code" / "worker.py"), loader, json.dumps(task)]
+            workers[loader] = stack.enter_context(
+                subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+            )
+            evidence[loader] = _answer(loader, workers[loader])
+            require_equivalent(loader, evidence[loader], evidence["dalisuite"])
+
+        speeds: dict[str, list[float]] = {loader: [] for loader in workers}
+        for repeat in range(settings["repeats"]):
+            print(f"{name}: round {repeat + 1} of {settings['repeats']}", flush=True)
+            order = list(workers)
+            for loader in order[repeat % len(order) :] + order[: repeat % len(order)]:
+                print(settings["seconds"], file=workers[loader].stdin, flush=True)
+                speeds[loader].append(_answer(loader, workers[loader]))
+    best_peer = max(statistics.median(speeds[peer]) for peer in _PEERS)
+    for loader, values in speeds.items():
+        median = statistics.median(values)
+        spread = [round(min(values)), round(max(values)), len(values)]
+        yield [name, loader, round(median), *spread, round(median / best_peer, 2)]
+
+
+def _answer(loader: str, worker: subprocess.Popen[str]) -> Any:
+    assert worker.stdout
+    if not (line := worker.stdout.readline()):
+        raise InputError(f"the {loader} loader failed; its messages are above")
+    return json.loads(line)
+
+
+def require_equivalent(loader: str, theirs: dict[str, Any], ours: dict[str, Any]) -> None:
+    """Shuffles and crops differ, so compare statistics that a loader's shortcuts would change."""
+    if theirs["shape"] != ours["shape"]:
+        raise InputError(f"{loader} delivers {theirs['shape']}, not {ours['shape']}")
+    for key, meaning in (("brightness", "pixel values"), ("roughness", "sharpness")):
+        for label in set(theirs["labels"]) & set(ours["labels"]):
+            a, b = (np.array(s[key])[np.array(s["labels"]) == label] for s in (theirs, ours))
+            noise = 5 * np.std(ours[key]) * np.sqrt(1 / len(a) + 1 / len(b))
+            if abs(a.mean() - b.mean()) > noise + 0.02:
+                raise InputError(f"{loader} delivers other {meaning} for class {label}")

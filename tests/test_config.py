@@ -1,0 +1,97 @@
+import re
+
+import pytest
+from working import CHECKOUT, suite
+
+from dalisuite.config import read_config, resolve
+from dalisuite.errors import InputError
+from dalisuite.plan import Planner
+
+
+def cnn(**settings):
+    return {"experiments": {"flax-cnn": settings}}
+
+
+@pytest.mark.parametrize(
+    "config, message",
+    [
+        ({"selct": []}, "unknown key 'selct'; did you mean 'select'"),
+        (cnn(batchsize=3), "flax-cnn: unknown key 'batchsize'; did you mean 'batch_size'"),
+        (cnn(preprocess={"crops": 3}), "did you mean 'crop'"),
+        ({"select": ["flax-cn"]}, "no experiment 'flax-cn'; did you mean 'flax-cnn'"),
+        ({"select": []}, "config.select"),
+        (cnn(dataset="mnst"), "did you mean 'mnist'"),
+        (cnn(devices=3), "200 does not divide among 3"),
+        (cnn(epochs=0), "epochs: 0 is less than"),
+        (cnn(epochs=1.5), "epochs"),
+        (cnn(learning_rate=float("nan")), "learning_rate"),
+        (cnn(min_accuracy=99), "min_accuracy"),
+        (cnn(seeds=[1, 1]), "seeds"),
+        (cnn(framework="paxml", model="mlp"), "paxml has the models"),
+        (cnn(processes=2, parallelism="pmap"), "several processes"),
+        (cnn(preprocess={"crop": 64, "resize": 32}), "resize"),
+        ({"experiments": {"../x": {"dataset": "mnist"}}}, "may hold only letters"),
+        ({"datasets": {"x": {"size": [8, 8]}}}, "either `builtin` or `train`"),
+        ({"datasets": {"x": {"train": "x", "storage_options": {"secret": "s"}}}}, "unknown key"),
+    ],
+)
+def test_a_mistake_is_named(config, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        resolve(config)
+
+
+def test_values_are_read_as_their_keys_mean_them():
+    experiment = resolve(cnn(learning_rate="1e-3", steps="5", seeds=3))["experiments"]["flax-cnn"]
+    assert (experiment["learning_rate"], experiment["steps"], experiment["seeds"]) == (0.001, 5, [3])
+    assert "epochs" not in experiment
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_config_may_be_saved_in_any_usual_way(tmp_path, encoding):
+    (tmp_path / "c.yaml").write_bytes("# café\r\nselect: [flax-cnn]\r\n".encode(encoding))
+    done = suite("run", "-n", "--configfile", "c.yaml", cwd=tmp_path)
+    assert done.returncode == 0 and set(re.findall("experiment=([^,]+)", done.output)) == {"flax-cnn"}
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("device: cpu\ndevice: gpu\n", "line 2 gives 'device' a second time"),
+        ("images:\n\tflavour: cpu\n", "not tabs"),
+        ("", "holds no `key: value` lines"),
+        ("devise: cpu\n", "did you mean 'device'"),
+        ("datasets: {mnist-x: {train: nowhere}}\nexperiments: {flax-cnn: {dataset: mnist-x}}", "nowhere"),
+    ],
+)
+def test_a_bad_file_exits_2_with_one_message(tmp_path, text, message):
+    (tmp_path / "c.yaml").write_text(text)
+    done = suite("run", "--configfile", "c.yaml", cwd=tmp_path)
+    assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.output
+
+
+@pytest.mark.parametrize("name", ["full.yaml", "starter.yaml"])
+def test_the_shipped_configs_plan_runs(name):
+    assert Planner(resolve(read_config(CHECKOUT / "config" / name)), gpus=0).runs
+
+
+def test_every_key_is_documented():
+    schema = read_config(CHECKOUT / "workflow/schemas/config.schema.yaml")
+    pages = (CHECKOUT / "config/README.md").read_text() + (CHECKOUT / "docs/own-images.md").read_text()
+
+    def keys(node):
+        for key, child in node.get("properties", {}).items():
+            yield key
+            yield from keys(child)
+
+    known = {key for node in (schema, *schema["$defs"].values()) for key in keys(node)}
+    assert {key for key in known if not re.search(rf"\b{key}\b", pages)} == set()
+
+
+@pytest.mark.parametrize(
+    "gpus, flavour, backends",
+    [(0, "cpu", "cpu cpu cpu cpu"), (1, "cuda", "gpu cpu gpu gpu"), (2, "cuda", "gpu gpu gpu gpu")],
+)
+def test_auto_gives_each_run_the_backend_that_can_hold_it(gpus, flavour, backends):
+    planner = Planner(resolve({"device": "auto"}), gpus)
+    assert planner.images["flax"].flavour == flavour
+    assert [run.backend for run in planner.runs] == backends.split()

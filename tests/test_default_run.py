@@ -1,0 +1,121 @@
+"""Assertions on this checkout's own run, which `./suite test` brings up to date."""
+
+import json
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from working import RESULTS, succeed, table
+
+from dalisuite.config import resolve
+from dalisuite.results.check import check_results
+
+CONFIG = resolve({})
+RUNS = [(name, seed) for name in CONFIG["select"] for seed in CONFIG["experiments"][name]["seeds"]]
+GATES = {"flax-mlp": 0.96, "flax-mlp-sharded": 0.96, "flax-cnn": 0.99, "paxml-cnn": 0.99}
+
+
+@pytest.fixture(scope="module")
+def check():
+    return check_results(RESULTS)
+
+
+def rows_of(name, experiment, seed):
+    return [r for r in table(RESULTS, name) if (r["experiment"], r["seed"]) == (experiment, str(seed))]
+
+
+@pytest.mark.parametrize("experiment, seed", RUNS)
+def test_the_run_passes_its_gates(check, experiment, seed):
+    (verdict,) = [v for v in check.verdicts if (v.run.experiment, v.run.seed) == (experiment, seed)]
+    assert verdict.passed, verdict.reason
+    (row,) = rows_of("accuracy", experiment, seed)
+    assert row["status"] == "pass"
+    if experiment in GATES:
+        assert float(row["test_accuracy"]) >= GATES[experiment]
+        assert row["test_samples"] == "10000"
+
+
+def test_the_tables_agree_with_the_logs(check):
+    assert check.problems == []
+
+
+@pytest.mark.parametrize("experiment, seed", [run for run in RUNS if run[0] in GATES])
+def test_the_model_consumed_every_sample_once_per_epoch(experiment, seed):
+    rows = rows_of("data_audit", experiment, seed)
+    counts = {(r["split"], r["expected"], r["seen"], r["missing"], r["repeated"]) for r in rows}
+    assert counts == {("train", "60000", "60000", "0", "0"), ("test", "10000", "10000", "0", "0")}
+    assert len(rows) == 2 * CONFIG["experiments"][experiment]["epochs"]
+
+
+@pytest.mark.parametrize("experiment, seed", RUNS)
+def test_the_logged_accuracy_is_that_of_the_predictions(experiment, seed):
+    import numpy as np
+
+    with np.load(RESULTS / "runs" / experiment / f"seed-{seed}" / "predictions.npz") as stored:
+        accuracy = (stored["labels"] == stored["predicted"]).mean()
+    (row,) = rows_of("accuracy", experiment, seed)
+    assert float(row["test_accuracy"]) == pytest.approx(accuracy, abs=1e-6)
+
+
+@pytest.mark.parametrize("experiment, seed", RUNS)
+def test_performance_and_provenance_are_recorded(experiment, seed):
+    (row,) = rows_of("performance", experiment, seed)
+    assert 0 < float(row["compile_s"]) < float(row["wall_s"])
+    assert float(row["images_per_s"]) > 0 and 0 <= float(row["input_wait_share"]) <= 1
+    record = json.loads((RESULTS / "runs" / experiment / f"seed-{seed}" / "run.json").read_text())
+    assert {"nvidia.dali", "jax", record["settings"]["framework"]} <= record["versions"].keys()
+
+
+def test_the_public_columns_stay():
+    columns = {name: " ".join(table(RESULTS, name)[0]) for name in PUBLIC_COLUMNS}
+    assert columns == PUBLIC_COLUMNS
+
+
+PUBLIC_COLUMNS = {
+    "accuracy": "experiment framework dataset seed backend devices steps train_accuracy "
+    "test_accuracy test_samples min_accuracy status reason",
+    "curves": "experiment seed split metric step value",
+    "data_audit": "experiment seed split epoch expected seen missing repeated",
+    "performance": "experiment seed wall_s compile_s images_per_s input_wait_share "
+    "time_to_target_s peak_rss_mb",
+    "summary": "experiment seeds passed mean_accuracy sd ci95_low ci95_high",
+    "provenance": "experiment seed key value",
+}
+
+
+def test_logs_prints_what_tensorboard_reads_of_both_frameworks():
+    from tensorboard.backend.event_processing.plugin_event_multiplexer import EventMultiplexer
+    from tensorboard.util.tensor_util import make_ndarray
+
+    lines = succeed("logs", RESULTS / "runs").stdout.splitlines()
+    assert lines[0] == "run\tstep\ttag\tvalue"
+    board = EventMultiplexer(tensor_size_guidance={"scalars": 0})
+    board.AddRunsFromDirectory(str(RESULTS / "runs")).Reload()
+    for run, step, tag, value in (line.split("\t") for line in lines[1:]):
+        theirs = {event.step: event.tensor_proto for event in board.Tensors(run, tag)}
+        assert float(value) == pytest.approx(make_ndarray(theirs[int(step)]).item())
+    assert {"test/accuracy", "Metrics/accuracy"} <= {line.split("\t")[2] for line in lines}
+
+
+def test_plain_snakemake_has_nothing_left_to_do():
+    assert "Nothing to be done" in succeed("exec", "snakemake", "--use-singularity", "-j4").output
+
+
+def test_snakemake_makes_its_own_report_with_captions(tmp_path):
+    succeed("run", "--report", tmp_path / "report.zip")
+    with zipfile.ZipFile(tmp_path / "report.zip") as archive:
+        assert any(name.endswith("accuracy.tsv") for name in archive.namelist())
+        assert b"whether it passed its gates" in archive.read("report/report.html")
+
+
+def test_host_code_imports_neither_jax_nor_dali():
+    script = """
+import importlib, pkgutil, sys, dalisuite
+inside = ("dalisuite.loading", "dalisuite.training")
+for module in pkgutil.walk_packages(dalisuite.__path__, "dalisuite.", lambda name: None):
+    if not module.name.startswith(inside) and not module.name.endswith("__main__"):
+        importlib.import_module(module.name)
+assert "dalisuite.results.report" in sys.modules and not {"jax", "nvidia"} & set(sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -1,0 +1,111 @@
+import math
+import struct
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.summary.writer.record_writer import RecordWriter
+from tensorboard.util.tensor_util import make_tensor_proto
+from working import suite
+
+from dalisuite.results.events import read_logs
+
+shared_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+
+
+def write(path, points, started=1.0, dtype=None):
+    """Points are (step, tag, value). With a dtype they are written in tensor style."""
+    with open(path, "wb") as file:
+        writer = RecordWriter(file)
+        writer.write(Event(wall_time=started, file_version="brain.Event:2").SerializeToString())
+        for step, tag, value in points:
+            event = Event(step=step, wall_time=started + 1)
+            if isinstance(value, str):
+                event.summary.value.add(tag=tag, tensor=make_tensor_proto(value))
+            elif dtype:
+                event.summary.value.add(tag=tag, tensor=make_tensor_proto(np.array(value, dtype)))
+            else:
+                event.summary.value.add(tag=tag, simple_value=value)
+            writer.write(event.SerializeToString())
+    return path
+
+
+def values(folder, tag):
+    return {step: point.value for step, point in read_logs(folder).runs["."].get(tag, {}).items()}
+
+
+@shared_folder
+@given(st.lists(st.floats(width=32), max_size=40), st.sampled_from([None, "f4", "f8"]))
+def test_every_point_comes_back_with_nan_and_infinity(tmp_path, numbers, dtype):
+    write(tmp_path / "tfevents", [(i, "a", n) for i, n in enumerate(numbers)], dtype=dtype)
+    np.testing.assert_array_equal(list(values(tmp_path, "a").values()), numbers)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "i4", "i8", "u1"])
+def test_other_number_types_are_read(tmp_path, dtype):
+    write(tmp_path / "tfevents", [(1, "a", 3)], dtype=dtype)
+    assert values(tmp_path, "a") == {1: 3.0}
+
+
+def test_the_later_file_wins_from_its_first_step_whatever_its_name(tmp_path):
+    first = [(step, "a", 1) for step in range(10)] + [(2, "b", 1), (8, "b", 1)]
+    write(tmp_path / "z.tfevents", first, started=10)
+    write(tmp_path / "a.tfevents", [(0, "note", "text"), (4, "a", 2), (5, "a", 2)], started=20)
+    write(tmp_path / "m.tfevents", [], started=30)
+    assert values(tmp_path, "a") == {0: 1, 1: 1, 2: 1, 3: 1, 4: 2, 5: 2}
+    assert values(tmp_path, "b") == {2: 1}
+
+
+def test_a_second_writer_with_other_tags_is_no_restart(tmp_path):
+    write(tmp_path / "a.tfevents", [(5, "train", 1)], started=10)
+    write(tmp_path / "b.tfevents", [(1, "test", 2)], started=20)
+    assert values(tmp_path, "train") == {5: 1}
+
+
+@shared_folder
+@given(st.integers(0, 10_000), st.integers(1, 255))
+def test_a_changed_byte_is_located_and_costs_one_point_at_most(tmp_path, place, bits):
+    path = write(tmp_path / "tfevents", [(step, "a", step) for step in range(100)])
+    data = bytearray(path.read_bytes())
+    place %= len(data)
+    data[place] ^= bits
+    path.write_bytes(data)
+    (damage,) = read_logs(tmp_path).damage
+    assert damage.file == path and 0 <= place - damage.offset < 50
+    found = values(tmp_path, "a")
+    assert len(found) >= 99 and all(step == value for step, value in found.items())
+
+
+@shared_folder
+@given(st.binary(max_size=200))
+def test_junk_is_damage_and_never_a_crash(tmp_path, junk):
+    (tmp_path / "tfevents").write_bytes(junk)
+    assert bool(read_logs(tmp_path).damage) == bool(junk)
+
+
+def test_logs_prints_what_is_sound_then_names_the_damage(tmp_path):
+    points = [(1, "=accuracy\t", 0.96), (2, "=accuracy\t", math.nan), (3, "loss", 1), (4, "x", 1)]
+    path = write(tmp_path / "tfevents", points)
+    path.write_bytes(path.read_bytes()[:-3])
+    done = suite("logs", tmp_path)
+    assert done.stdout.splitlines()[1:] == [".\t1\t'=accuracy\\t\t0.96", ".\t2\t'=accuracy\\t\tnan"]
+    assert done.returncode == 2 and f"{path} at offset" in done.stderr
+    assert suite("logs", tmp_path, "--tag", "loss").stdout.splitlines()[1:] == [".\t3\tloss\t1.0"]
+
+
+def test_logs_refuses_a_tag_that_nobody_wrote_and_a_folder_without_logs(tmp_path):
+    assert "no event file" in suite("logs", tmp_path).stderr
+    write(tmp_path / "tfevents", [(1, "loss", 1)])
+    done = suite("logs", tmp_path, "--tag", "los")
+    assert done.returncode == 2 and "the logs hold loss" in done.stderr
+
+
+def test_packed_tensor_content_is_read(tmp_path):
+    event = Event(step=1, wall_time=1)
+    entry = event.summary.value.add(tag="a")
+    entry.tensor.dtype, entry.tensor.tensor_content = 1, struct.pack("<f", 0.5)
+    with open(tmp_path / "tfevents", "wb") as file:
+        RecordWriter(file).write(event.SerializeToString())
+    assert values(tmp_path, "a") == {1: 0.5}

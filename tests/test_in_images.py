@@ -1,0 +1,40 @@
+"""Run the tests in `in_image/`, and the code of the docs, inside the images."""
+
+import re
+
+import pytest
+from working import CHECKOUT, succeed
+
+BOTH = ["test_iterator_contract.py", "test_pixels.py"]
+
+
+def run_tests(image, file):
+    options = ["--confcutdir", "tests/in_image", "--import-mode=prepend", "-q", "--tb=short"]
+    done = succeed("python", image, "-m", "pytest", *options, f"tests/in_image/{file}")
+    assert " passed" in done.stdout and " skipped" not in done.stdout
+
+
+@pytest.mark.parametrize("file", [*BOTH, "test_flax_steps.py"])
+def test_in_the_flax_image(file):
+    run_tests("flax", file)
+
+
+@pytest.mark.parametrize("file", BOTH)
+def test_in_the_paxml_image(file):
+    run_tests("paxml", file)
+
+
+@pytest.mark.slow
+def test_the_views_in_pytorch_and_tensorflow():
+    run_tests("peers", "test_views.py")
+
+
+@pytest.mark.parametrize(
+    "page, image", [("flax", "flax"), ("paxml", "paxml"), ("iterators", "flax"), ("iterators", "paxml")]
+)
+def test_the_code_of_a_page_runs_and_its_assertions_hold(tmp_path, page, image):
+    text = (CHECKOUT / "docs" / f"{page}.md").read_text()
+    code = "\n".join(re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE))
+    assert "assert " in code
+    (tmp_path / "page.py").write_text(code)
+    succeed("python", image, tmp_path / "page.py")

@@ -1,0 +1,117 @@
+"""Working folders for tests that run the real workflow, on a few hundred digits."""
+
+import csv
+import json
+import os
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import yaml
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+RESULTS = CHECKOUT / "results"
+DIGITS = {"builtin": "mnist", "truncate_at": 603}
+QUICK = {"dataset": "digits", "epochs": 2, "batch_size": 32, "min_accuracy": 0.3}
+
+
+def suite(*arguments, cwd=CHECKOUT, checkout=CHECKOUT, **variables):
+    """Run `./suite`. The result's `output` holds both streams."""
+    done = subprocess.run(
+        [checkout / "suite", *map(str, arguments)],
+        cwd=cwd,
+        env={**os.environ, **variables},
+        capture_output=True,
+        text=True,
+        timeout=3000,
+    )
+    done.output = done.stdout + done.stderr
+    return done
+
+
+def succeed(*arguments, **options):
+    done = suite(*arguments, **options)
+    assert done.returncode == 0, done.output[-6000:]
+    return done
+
+
+def table(results, name):
+    with open(results / "tables" / f"{name}.tsv", newline="") as file:
+        return list(csv.DictReader(file, delimiter="\t"))
+
+
+def copy_checkout(target):
+    """The files of a fresh clone, with uncommitted edits."""
+    parts = "src envs containers workflow config profiles benchmarks".split()
+    for part in parts:
+        shutil.copytree(CHECKOUT / part, target / part, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("suite", "Snakefile", "pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(CHECKOUT / name, target)
+    return target
+
+
+def wait_until(condition, process, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert process.poll() is None, "the run ended first"
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+
+
+def kill(process):
+    os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+class Folder:
+    def __init__(self, path, experiments, checkout=CHECKOUT, **config):
+        self.path, self.checkout, self.results = path, checkout, path / "results"
+        self.config = {
+            "select": list(experiments),
+            "device": "cpu",
+            "datasets": {"digits": dict(DIGITS)},
+            "experiments": {name: dict(settings) for name, settings in experiments.items()},
+            **config,
+        }
+        path.mkdir(parents=True, exist_ok=True)
+        self.save()
+
+    def save(self):
+        (self.path / "my.yaml").write_text(yaml.safe_dump(self.config))
+
+    def suite(self, *arguments, **variables):
+        return suite(*arguments, cwd=self.path, checkout=self.checkout, **variables)
+
+    def run(self, *arguments, code=0, **variables):
+        done = self.suite("run", *arguments, "--configfile", "my.yaml", **variables)
+        assert done.returncode == code, done.output[-6000:]
+        return done
+
+    def start(self, *arguments, **variables):
+        with open(self.path / "started.log", "w") as log:
+            return subprocess.Popen(
+                [self.checkout / "suite", "run", *arguments, "--configfile", "my.yaml"],
+                cwd=self.path,
+                env={**os.environ, **variables},
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    def rows(self):
+        return {row["experiment"]: row for row in table(self.results, "accuracy")}
+
+    def run_folder(self, experiment):
+        return self.results / "runs" / experiment / "seed-0"
+
+    def record(self, experiment):
+        return json.loads((self.run_folder(experiment) / "run.json").read_text())
+
+    def has_checkpoint(self, experiment):
+        found = self.run_folder(experiment).glob("checkpoints/checkpoint_????????")
+        return any(int(path.name[-8:]) > 0 for path in found)
+
+    def ages(self, pattern):
+        return {path: path.stat().st_mtime_ns for path in self.path.glob(pattern)}

@@ -1,0 +1,58 @@
+# A measurement takes all threads, so that no other job runs beside it.
+
+
+rule bench:
+    input:
+        "results/tables/loaders.tsv",
+        "results/tables/training.tsv",
+
+
+rule bench_photos:
+    output:
+        directory("resources/bench/photos"),
+    log:
+        "logs/bench/photos.log",
+    conda:
+        HOST
+    shell:
+        "{PYTHON:q} -m dalisuite.bench photos {output:q} &> {log:q}"
+
+
+rule bench_loaders:
+    input:
+        suite.bench_datasets,
+        lambda wildcards: [suite.image_file("flax"), suite.image_file("peers")],
+        code=suite.code_folder("flax") + "/__main__.py",
+        photos="resources/bench/photos",
+    output:
+        table=report(
+            "results/tables/loaders.tsv", caption="../report/loaders.rst", category="Speed"
+        ),
+        plot=report("results/loaders.png", caption="../report/loaders.rst", category="Speed"),
+    log:
+        "logs/bench/loaders.log",
+    conda:
+        HOST
+    threads: 1024
+    params:
+        settings=suite.bench_settings,
+    shell:
+        "{PYTHON:q} -m dalisuite.bench loaders {params.settings:q} {input.photos:q}"
+        " {output.table:q} {output.plot:q} 2> {log:q}"
+
+
+rule bench_training:
+    input:
+        lambda wildcards: suite.image_file("flax"),
+        code=suite.code_folder("flax") + "/__main__.py",
+    output:
+        "results/tables/training.tsv",
+    log:
+        "logs/bench/training.log",
+    conda:
+        HOST
+    threads: 1024
+    params:
+        settings=suite.bench_settings,
+    shell:
+        "{PYTHON:q} -m dalisuite.bench training {params.settings:q} {output:q} 2> {log:q}"
