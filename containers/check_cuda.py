@@ -41,7 +41,9 @@ def named_in(binary: Path) -> Iterator[Finding]:
         p.decode().replace("$ORIGIN", str(binary.parent)) for p in RUN_PATH.findall(content)
     }
     for stem, names in wanted.items():
-        if not (DRIVER.fullmatch(stem) or binary.name.startswith(stem)):
+        # A wheel's bundled library has a hash in its name, and the old name stays behind unused.
+        is_renamed = any(other.startswith(f"{stem}-") for other in wanted)
+        if not (DRIVER.fullmatch(stem) or binary.name.startswith(stem) or is_renamed):
             # A name without a version is only the fallback.
             names = {name for name in names if not name.endswith(".so")} or names
             beside = {f"{folder}/{name}" for folder in run_path for name in names}

@@ -73,8 +73,14 @@ TAMPERING = {
         lambda r: edit(r / "tables/accuracy.tsv", lambda t: t.replace("\t0.9", "\t0.99", 1)),
         "accuracy.tsv disagrees with the logs",
     ),
-    "removed point": (lambda r: rows(r, "curves", lambda lines: lines[:-1]), "curves.tsv disagrees"),
-    "deleted table": (lambda r: (r / "tables/data_audit.tsv").unlink(), "data_audit.tsv is missing"),
+    "removed point": (
+        lambda r: rows(r, "curves", lambda lines: lines[:-1]),
+        "curves.tsv disagrees",
+    ),
+    "deleted table": (
+        lambda r: (r / "tables/data_audit.tsv").unlink(),
+        "data_audit.tsv is missing",
+    ),
 }
 
 

@@ -42,7 +42,11 @@ def test_a_mistake_is_named(config, message):
 
 def test_values_are_read_as_their_keys_mean_them():
     experiment = resolve(cnn(learning_rate="1e-3", steps="5", seeds=3))["experiments"]["flax-cnn"]
-    assert (experiment["learning_rate"], experiment["steps"], experiment["seeds"]) == (0.001, 5, [3])
+    assert (experiment["learning_rate"], experiment["steps"], experiment["seeds"]) == (
+        0.001,
+        5,
+        [3],
+    )
     assert "epochs" not in experiment
 
 
@@ -50,7 +54,9 @@ def test_values_are_read_as_their_keys_mean_them():
 def test_a_config_may_be_saved_in_any_usual_way(tmp_path, encoding):
     (tmp_path / "c.yaml").write_bytes("# café\r\nselect: [flax-cnn]\r\n".encode(encoding))
     done = suite("run", "-n", "--configfile", "c.yaml", cwd=tmp_path)
-    assert done.returncode == 0 and set(re.findall("experiment=([^,]+)", done.output)) == {"flax-cnn"}
+    assert done.returncode == 0 and set(re.findall("experiment=([^,]+)", done.output)) == {
+        "flax-cnn"
+    }
 
 
 @pytest.mark.parametrize(
@@ -60,7 +66,10 @@ def test_a_config_may_be_saved_in_any_usual_way(tmp_path, encoding):
         ("images:\n\tflavour: cpu\n", "not tabs"),
         ("", "holds no `key: value` lines"),
         ("devise: cpu\n", "did you mean 'device'"),
-        ("datasets: {mnist-x: {train: nowhere}}\nexperiments: {flax-cnn: {dataset: mnist-x}}", "nowhere"),
+        (
+            "datasets: {mnist-x: {train: nowhere}}\nexperiments: {flax-cnn: {dataset: mnist-x}}",
+            "nowhere",
+        ),
     ],
 )
 def test_a_bad_file_exits_2_with_one_message(tmp_path, text, message):
@@ -76,7 +85,9 @@ def test_the_shipped_configs_plan_runs(name):
 
 def test_every_key_is_documented():
     schema = read_config(CHECKOUT / "workflow/schemas/config.schema.yaml")
-    pages = (CHECKOUT / "config/README.md").read_text() + (CHECKOUT / "docs/own-images.md").read_text()
+    pages = (CHECKOUT / "config/README.md").read_text() + (
+        CHECKOUT / "docs/own-images.md"
+    ).read_text()
 
     def keys(node):
         for key, child in node.get("properties", {}).items():

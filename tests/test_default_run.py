@@ -22,7 +22,9 @@ def check():
 
 
 def rows_of(name, experiment, seed):
-    return [r for r in table(RESULTS, name) if (r["experiment"], r["seed"]) == (experiment, str(seed))]
+    return [
+        r for r in table(RESULTS, name) if (r["experiment"], r["seed"]) == (experiment, str(seed))
+    ]
 
 
 @pytest.mark.parametrize("experiment, seed", RUNS)

@@ -30,7 +30,8 @@ def test_the_views_in_pytorch_and_tensorflow():
 
 
 @pytest.mark.parametrize(
-    "page, image", [("flax", "flax"), ("paxml", "paxml"), ("iterators", "flax"), ("iterators", "paxml")]
+    "page, image",
+    [("flax", "flax"), ("paxml", "paxml"), ("iterators", "flax"), ("iterators", "paxml")],
 )
 def test_the_code_of_a_page_runs_and_its_assertions_hold(tmp_path, page, image):
     text = (CHECKOUT / "docs" / f"{page}.md").read_text()

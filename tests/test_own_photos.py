@@ -23,8 +23,13 @@ def folder(tmp_path_factory):
             size = tuple(int(side) for side in random.integers(50, 200, 2))
             Image.fromarray(coarse).resize(size).save(root / "my photos" / name / f"{index}.jpg")
     resnet = {
-        **{"model": "resnet18", "dataset": "photos", "batch_size": 16, "steps": 42},
-        **{"eval_every": 100, "min_accuracy": 0.9, "learning_rate": 0.001},
+        "model": "resnet18",
+        "dataset": "photos",
+        "batch_size": 16,
+        "steps": 42,
+        "eval_every": 100,
+        "min_accuracy": 0.9,
+        "learning_rate": 0.001,
         "preprocess": {"crop": 32, "preset": "imagenet", "layout": "NCHW", "dtype": "float16"},
     }
     untrained = {"dataset": "photos", "steps": 1, "batch_size": 8, "learning_rate": 1e-9}
@@ -62,7 +67,9 @@ def test_reports_open_in_chromium_without_a_network(folder, tmp_path):
         command = ["unshare", "--user", "--map-root-user", "--net", chromium, "--headless"]
         command += ["--no-sandbox", "--disable-gpu", "--disable-background-networking"]
         command += ["--no-first-run", f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
-        done = subprocess.run([*command, page.as_uri()], capture_output=True, text=True, timeout=180)
+        done = subprocess.run(
+            [*command, page.as_uri()], capture_output=True, text=True, timeout=180
+        )
         assert done.returncode == 0, done.stderr
         return done.stdout
 

@@ -46,7 +46,9 @@ def copy_checkout(target):
     """The files of a fresh clone, with uncommitted edits."""
     parts = "src envs containers workflow config profiles benchmarks".split()
     for part in parts:
-        shutil.copytree(CHECKOUT / part, target / part, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(
+            CHECKOUT / part, target / part, ignore=shutil.ignore_patterns("__pycache__")
+        )
     for name in ("suite", "Snakefile", "pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(CHECKOUT / name, target)
     return target

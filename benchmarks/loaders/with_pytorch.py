@@ -64,7 +64,9 @@ def batches(workload: Workload) -> Batches:
     by_batch = not (workload.crop or workload.is_encoded)
     dataset = Array(workload) if by_batch else Files(workload)
     # Workers only slow an array down.
-    options: dict[str, Any] = {"collate_fn": tuple} if by_batch else {"num_workers": workload.threads}
+    options: dict[str, Any] = (
+        {"collate_fn": tuple} if by_batch else {"num_workers": workload.threads}
+    )
     endless = RandomSampler(dataset, num_samples=1 << 40)  # a new permutation for each epoch
     for images, labels in DataLoader(dataset, workload.batch_size, sampler=endless, **options):
         yield np.asarray(images), np.asarray(labels)

@@ -60,7 +60,9 @@ def batches(workload: Workload) -> Batches:
             image = tf.io.decode_and_crop_jpeg(stored, window, manifest.channels)
         else:
             image = decode(stored)
-            image = tf.image.crop_to_bounding_box(image, *tf.unstack(random_window(tf.shape(image))))
+            image = tf.image.crop_to_bounding_box(
+                image, *tf.unstack(random_window(tf.shape(image)))
+            )
         image = tf.image.resize(image, [workload.crop] * 2, antialias=True)
         return tf.image.random_flip_left_right(tf.cast(image + 0.5, tf.uint8)), example["label"]
 

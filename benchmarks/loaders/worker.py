@@ -1,4 +1,4 @@
-"""Run one loader: describe its batches, then time it for as many seconds as each input line says."""
+"""Run one loader: describe its batches, then time it for the seconds on each input line."""
 
 from __future__ import annotations
 

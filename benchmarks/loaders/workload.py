@@ -48,5 +48,10 @@ def random_window(height: int, width: int) -> tuple[int, int, int, int]:
         ratio = math.exp(random.uniform(math.log(3 / 4), math.log(4 / 3)))
         rows, columns = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
         if 0 < rows <= height and 0 < columns <= width:
-            return random.randint(0, height - rows), random.randint(0, width - columns), rows, columns
+            return (
+                random.randint(0, height - rows),
+                random.randint(0, width - columns),
+                rows,
+                columns,
+            )
     return 0, 0, height, width

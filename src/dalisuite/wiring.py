@@ -57,6 +57,7 @@ class Wiring:
                 own_working_folder()
             if self._planner.gpus and "gpu" not in workflow.global_resources:
                 workflow.register_resource("gpu", self._planner.gpus)
+        os.environ["HOST_PYTHON"] = sys.executable  # as a param, a moved Python would redo all
         os.environ["DALISUITE_CLUSTER_JOB"] = "0" if workflow.is_main_process else "1"
         apptainer.configure(workflow.deployment_settings, self._wants_gpu())
 
@@ -72,6 +73,9 @@ class Wiring:
 
     def code_folder(self, framework: str) -> str:
         return code_folder(framework, self._planner.code[framework])
+
+    def code_file(self, framework: str) -> Any:
+        return ancient(f"{self.code_folder(framework)}/__main__.py")
 
     # Rules `download`, `pack` and `hold_out`
 
@@ -128,7 +132,7 @@ class Wiring:
             self._redo_unless(passed, f"results/{run.folder}/run.json")
         return {
             "image": self.image_file(framework),
-            "code": ancient(f"{self.code_folder(framework)}/__main__.py"),
+            "code": self.code_file(framework),
             "data": [f"results/{folder}/manifest.json" for folder in run.splits.values()],
         }
 

@@ -2,7 +2,12 @@ import numpy as np
 import packed
 import pytest
 
-from dalisuite.loading import as_tf_dataset, as_torch_dataset, evaluation_iterator, training_iterator
+from dalisuite.loading import (
+    as_tf_dataset,
+    as_torch_dataset,
+    evaluation_iterator,
+    training_iterator,
+)
 
 
 @pytest.fixture(params=[training_iterator, evaluation_iterator])

@@ -15,14 +15,14 @@ rule bench_photos:
     conda:
         HOST
     shell:
-        "{PYTHON:q} -m dalisuite.bench photos {output:q} &> {log:q}"
+        '"$HOST_PYTHON" -P -m dalisuite.bench photos {output:q} &> {log:q}'
 
 
 rule bench_loaders:
     input:
         suite.bench_datasets,
         lambda wildcards: [suite.image_file("flax"), suite.image_file("peers")],
-        code=suite.code_folder("flax") + "/__main__.py",
+        code=suite.code_file("flax"),
         photos="resources/bench/photos",
     output:
         table=report(
@@ -37,14 +37,14 @@ rule bench_loaders:
     params:
         settings=suite.bench_settings,
     shell:
-        "{PYTHON:q} -m dalisuite.bench loaders {params.settings:q} {input.photos:q}"
+        '"$HOST_PYTHON" -P -m dalisuite.bench loaders {params.settings:q} {input.photos:q}'
         " {output.table:q} {output.plot:q} 2> {log:q}"
 
 
 rule bench_training:
     input:
         lambda wildcards: suite.image_file("flax"),
-        code=suite.code_folder("flax") + "/__main__.py",
+        code=suite.code_file("flax"),
     output:
         "results/tables/training.tsv",
     log:
@@ -55,4 +55,4 @@ rule bench_training:
     params:
         settings=suite.bench_settings,
     shell:
-        "{PYTHON:q} -m dalisuite.bench training {params.settings:q} {output:q} 2> {log:q}"
+        '"$HOST_PYTHON" -P -m dalisuite.bench training {params.settings:q} {output:q} 2> {log:q}'

@@ -1,5 +1,3 @@
-import sys
-
 from dalisuite.errors import reported
 from dalisuite.results.tables import TABLES
 from dalisuite.wiring import Wiring
@@ -7,9 +5,8 @@ from dalisuite.wiring import Wiring
 with reported():
     suite = Wiring(workflow, config)
 
-# Host rules use the Python that runs Snakemake. Their `conda:` counts only with --use-conda.
+# Host rules use $HOST_PYTHON, which runs Snakemake. Their `conda:` counts only with --use-conda.
 HOST = "../../envs/host.yaml"
-PYTHON = sys.executable
 
 
 wildcard_constraints:

@@ -9,7 +9,7 @@ rule download:
     params:
         source=suite.download_arguments,
     shell:
-        "{PYTHON:q} -m dalisuite.datasets download {params.source:q} --out {output:q}"
+        '"$HOST_PYTHON" -P -m dalisuite.datasets download {params.source:q} --out {output:q}'
         " 2>&1 | tee {log:q}"
 
 
@@ -33,7 +33,7 @@ rule pack:
     params:
         source=suite.pack_arguments,
     shell:
-        "{PYTHON:q} -m dalisuite.datasets pack {params.source:q} --threads {threads}"
+        '"$HOST_PYTHON" -P -m dalisuite.datasets pack {params.source:q} --threads {threads}'
         " --out results/data/{wildcards.dataset:q} 2>&1 | tee {log:q}"
 
 
@@ -52,6 +52,6 @@ rule hold_out:
         mem_mb=2000,
         runtime=60,
     shell:
-        "{PYTHON:q} -m dalisuite.datasets hold-out results/data/{wildcards.dataset:q}/train"
+        '"$HOST_PYTHON" -P -m dalisuite.datasets hold-out results/data/{wildcards.dataset:q}/train'
         " --share {wildcards.share}"
         " --out results/data/{wildcards.dataset:q}/hold-out-{wildcards.share} 2> {log:q}"

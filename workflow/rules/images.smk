@@ -11,7 +11,7 @@ rule image:
     params:
         image=suite.image_request,
     shell:
-        "{PYTHON:q} -m dalisuite.runtime image {params.image:q} {output:q} 2> {log:q}"
+        '"$HOST_PYTHON" -P -m dalisuite.runtime image {params.image:q} {output:q} 2> {log:q}'
 
 
 rule code:
@@ -26,4 +26,4 @@ rule code:
     conda:
         HOST
     shell:
-        "{PYTHON:q} -m dalisuite.runtime code {wildcards.framework} {output:q} 2> {log:q}"
+        '"$HOST_PYTHON" -P -m dalisuite.runtime code {wildcards.framework} {output:q} 2> {log:q}'

@@ -12,7 +12,7 @@ rule plan:
     params:
         origin=suite.origin,
     shell:
-        "{PYTHON:q} -m dalisuite.results plan {params.origin:q} 2> {log:q}"
+        '"$HOST_PYTHON" -P -m dalisuite.results plan {params.origin:q} 2> {log:q}'
 
 
 rule table:
@@ -26,7 +26,7 @@ rule table:
     conda:
         HOST
     shell:
-        "{PYTHON:q} -m dalisuite.results table {wildcards.table} 2> {log:q}"
+        '"$HOST_PYTHON" -P -m dalisuite.results table {wildcards.table} 2> {log:q}'
 
 
 rule report:
@@ -41,7 +41,7 @@ rule report:
     conda:
         HOST
     shell:
-        "{PYTHON:q} -m dalisuite.results report 2> {log:q}"
+        '"$HOST_PYTHON" -P -m dalisuite.results report 2> {log:q}'
 
 
 rule verdict:
@@ -57,4 +57,4 @@ rule verdict:
     conda:
         HOST
     shell:
-        "{PYTHON:q} -m dalisuite.results verdict 2> {log:q}"
+        '"$HOST_PYTHON" -P -m dalisuite.results verdict 2> {log:q}'

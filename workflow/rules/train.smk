@@ -58,5 +58,5 @@ rule train_flax_processes:
         python=suite.python_in_image,
         job=suite.job,
     shell:
-        "{PYTHON:q} -m dalisuite.runtime processes {params.processes} {params.image:q} --"
+        '"$HOST_PYTHON" -P -m dalisuite.runtime processes {params.processes} {params.image:q} --'
         " {params.python:q} -m dalisuite.training --job {params.job:q} 2> {log:q}"

@@ -19,8 +19,10 @@ def _photo(index: int) -> Image.Image:
     size = [(500, 375), (375, 500), (500, 333), (500, 500)][index // _CLASSES % 4]
     pixels = np.full((size[1], size[0], 3), 70.0 + 15 * (index % _CLASSES), np.float32)
     for cells, channels in ((6, 3), (24, 3), (96, 1), (384, 1)):
-        coarse = Image.fromarray(random.integers(0, 256, (cells, cells, channels), np.uint8).squeeze())
-        pixels += (np.atleast_3d(coarse.resize(size, Image.Resampling.BICUBIC)) - 127.5) / 4
+        coarse = Image.fromarray(
+            random.integers(0, 256, (cells, cells, channels), np.uint8).squeeze()
+        )
+        pixels += (np.atleast_3d(np.asarray(coarse.resize(size, Image.Resampling.BICUBIC))) - 127.5) / 4
     return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
 
 

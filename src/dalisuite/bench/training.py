@@ -68,7 +68,9 @@ def _scheduling() -> Iterator[Row]:
 
 def _nothing_to_do() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as empty:
-        Path(empty, "Snakefile").write_text('rule only:\n    output: "done"\n    shell: "touch done"\n')
+        Path(empty, "Snakefile").write_text(
+            'rule only:\n    output: "done"\n    shell: "touch done"\n'
+        )
         Path(empty, "done").touch()
         bare = [sys.executable, "-m", "snakemake", "-j4"]
         ours, theirs = _in_turns(_run, lambda: _seconds(bare, Path(empty)))

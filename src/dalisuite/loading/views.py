@@ -43,4 +43,3 @@ def as_tf_dataset(iterator: BatchIterator) -> Any:
     signature = {name: tf.TensorSpec(a.shape, a.dtype) for name, a in next(arrays()).items()}
     iterator.set_state(state)
     return tf.data.Dataset.from_generator(arrays, output_signature=signature)
-

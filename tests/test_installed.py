@@ -1,0 +1,58 @@
+"""The package as pip installs it, outside the checkout."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from working import CHECKOUT, copy_checkout, table
+
+pytestmark = pytest.mark.slow
+
+
+def without_the_host_environment():
+    host = str(Path(sys.executable).parent)
+    path = [folder for folder in os.environ["PATH"].split(":") if folder != host]
+    variables = {key: value for key, value in os.environ.items() if not key.startswith("PYTHON")}
+    return {**variables, "PATH": ":".join(path)}
+
+
+def call(*command, cwd):
+    subprocess.run(list(map(str, command)), cwd=cwd, env=without_the_host_environment(), check=True)
+
+
+@pytest.fixture(scope="module", params=["wheel", "git"])
+def programs(request, tmp_path_factory):
+    root = tmp_path_factory.mktemp(request.param)
+    source = copy_checkout(root / "source")
+    call(sys.executable, "-m", "venv", root / "venv", cwd=root)
+    pip = root / "venv/bin/pip"
+    if request.param == "wheel":
+        call(pip, "wheel", "-q", "--no-deps", source, cwd=root)
+        (package,) = root.glob("*.whl")
+    else:
+        author = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
+        for words in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "All"]):
+            call("git", *words, cwd=source)
+        package = f"git+{source.as_uri()}"
+    call(pip, "install", "-q", package, cwd=root)
+    shutil.rmtree(source)
+    return root / "venv/bin"
+
+
+def test_the_main_job_passes_in_an_empty_folder(programs, tmp_path):
+    call(programs / "dalisuite", "run", cwd=tmp_path)
+    assert [row["status"] for row in table(tmp_path / "results", "accuracy")] == ["pass"] * 4
+    call(programs / "dalisuite", "check", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("programs", ["wheel"], indirect=True)
+def test_another_snakefile_uses_the_workflow_as_a_module(programs, tmp_path):
+    page = (CHECKOUT / "docs/machines.md").read_text()
+    (tmp_path / "Snakefile").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    call(programs / "dalisuite", "exec", "snakemake", "--use-singularity", "-j4", cwd=tmp_path)
+    (row,) = table(tmp_path / "results", "accuracy")
+    assert (row["experiment"], row["status"]) == ("flax-cnn", "pass")
