@@ -103,8 +103,9 @@ class BatchIterator:
         # One pipeline for each shard, on the first device that holds it.
         self._device_of = {shard: device for device, shard in reversed(placement.shard_of.items())}
         self._threads = max(1, threads // len(self._device_of))
-        if self.manifest.encoding == "raw" and self.manifest.size_bytes < self.manifest.samples << 12:
-            self._threads = 1  # handing such small records to a second thread costs more than it saves
+        record_bytes = self.manifest.size_bytes / self.manifest.samples
+        if self.manifest.encoding == "raw" and record_bytes < 4096:
+            self._threads = 1  # handing such records to a second thread costs more than it saves
         self._seed = seed
         self._shuffle_bytes = shuffle_bytes
         self._masks: dict[int, jax.Array] = {}

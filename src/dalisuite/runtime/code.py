@@ -13,6 +13,8 @@ import os
 import runpy
 import sys
 
+# Keras writes its settings under HOME, which is the user's working folder.
+os.environ.setdefault("KERAS_HOME", os.path.dirname(os.path.abspath(__file__)))
 if sys.argv[1] == "-m":
     del sys.argv[:2]
     runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)

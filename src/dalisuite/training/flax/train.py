@@ -88,7 +88,8 @@ def initial_state(
     optimizer: optax.GradientTransformation,
     seed: int,
 ) -> tuple[nnx.GraphDef, State]:
-    @jax.jit  # one compilation, where eager code would need one for each shape of weights
+    # One compilation, where eager code needs one per shape. It runs once: no need to optimise.
+    @functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
     def make(key: jax.Array) -> tuple[nnx.GraphDef, State]:
         model = build_model(name, shape, num_classes, nnx.Rngs(key))
         graph, params, stats = nnx.split(model, nnx.Param, nnx.BatchStat)
