@@ -8,25 +8,26 @@ from working import CHECKOUT, succeed
 BOTH = ["test_iterator_contract.py", "test_pixels.py"]
 
 
-def run_tests(image, file):
+def run_tests(image, file, scratch):
     options = ["--confcutdir", "tests/in_image", "--import-mode=prepend", "-q", "--tb=short"]
+    options.append(f"--basetemp={scratch}")
     done = succeed("python", image, "-m", "pytest", *options, f"tests/in_image/{file}")
     assert " passed" in done.stdout and " skipped" not in done.stdout
 
 
 @pytest.mark.parametrize("file", [*BOTH, "test_flax_steps.py"])
-def test_in_the_flax_image(file):
-    run_tests("flax", file)
+def test_in_the_flax_image(file, tmp_path):
+    run_tests("flax", file, tmp_path)
 
 
 @pytest.mark.parametrize("file", BOTH)
-def test_in_the_paxml_image(file):
-    run_tests("paxml", file)
+def test_in_the_paxml_image(file, tmp_path):
+    run_tests("paxml", file, tmp_path)
 
 
 @pytest.mark.slow
-def test_the_views_in_pytorch_and_tensorflow():
-    run_tests("peers", "test_views.py")
+def test_the_views_in_pytorch_and_tensorflow(tmp_path):
+    run_tests("peers", "test_views.py", tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from working import QUICK, Folder, kill, table, wait_until
 
@@ -29,6 +31,15 @@ def test_a_killed_job_continues_and_ends_as_an_unbroken_one(tmp_path, framework,
         for row in table(folder.results, name):
             rows[row.pop("experiment")].append(row)
         assert rows["killed"] == rows["unbroken"] != []
+
+    # As if killed between its last checkpoint and run.json.
+    run = folder.run_folder("killed")
+    started_as = {key: killed[key] for key in ("hashes", "seed", "backend")}
+    (run / "unfinished.json").write_text(json.dumps(started_as))
+    (run / "run.json").unlink()
+    folder.run()
+    again = folder.record("killed")
+    assert (again["resumed_from"], again["weights_sha256"]) == (510, killed["weights_sha256"])
 
 
 def test_a_checkpoint_of_other_settings_is_never_used(tmp_path):

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -112,8 +113,8 @@ class Folder:
         return json.loads((self.run_folder(experiment) / "run.json").read_text())
 
     def has_checkpoint(self, experiment):
-        found = self.run_folder(experiment).glob("checkpoints/checkpoint_????????")
-        return any(int(path.name[-8:]) > 0 for path in found)
+        found = self.run_folder(experiment).glob("checkpoints/*")
+        return any(re.fullmatch(r"checkpoint_[1-9]\d*", path.name) for path in found)
 
     def ages(self, pattern):
         return {path: path.stat().st_mtime_ns for path in self.path.glob(pattern)}

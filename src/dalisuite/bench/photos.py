@@ -22,7 +22,9 @@ def _photo(index: int) -> Image.Image:
         coarse = Image.fromarray(
             random.integers(0, 256, (cells, cells, channels), np.uint8).squeeze()
         )
-        pixels += (np.atleast_3d(np.asarray(coarse.resize(size, Image.Resampling.BICUBIC))) - 127.5) / 4
+        pixels += (
+            np.atleast_3d(np.asarray(coarse.resize(size, Image.Resampling.BICUBIC))) - 127.5
+        ) / 4
     return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
 
 

@@ -18,7 +18,10 @@ from dalisuite.runtime.cache import remove_tree
 from dalisuite.runtime.images import Image
 from dalisuite.runtime.installers import tool
 
-_SQUASH = ["--mksquashfs-args", "-comp zstd -Xcompression-level 3"]  # ten times as fast as gzip
+# zstd packs ten times as fast as the default, gzip.
+_SQUASH = "-quiet -no-progress -all-root -no-xattrs -comp zstd -Xcompression-level 1".split()
+# In `apptainer sif add --help`: a partition, the primary system one, in SquashFS, for amd64.
+_ROOT_PARTITION = "--datatype 4 --parttype 2 --partfs 1 --partarch 2 --groupid 1".split()
 _IMPORTS = {"flax": "flax.nnx, optax, orbax.checkpoint, tensorboard", "paxml": "paxml.train"}
 
 
@@ -61,39 +64,51 @@ def _build(image: Image, scratch: Path, unpack: Path | None) -> Path:
     def say(message: str) -> None:
         print(f"{image.label}: {message} ({time.monotonic() - start:.0f} s)", flush=True)
 
-    def build(target: str, source: str | Path, *options: str) -> Path:
-        variables = {"APPTAINER_TMPDIR": str(scratch)}
-        variables["APPTAINER_CACHEDIR"] = str(cache_dir() / "packages" / "apptainer")
-        if "--userns" in apptainer.flags():
-            variables["APPTAINER_USERNS"] = "1"
-        subprocess.run(
-            [tool("apptainer"), "build", "--notest", *options, target, str(source)],
-            cwd=scratch,
-            env={**os.environ, **variables},
-            stdout=sys.stderr,
-            check=True,
-        )
-        return scratch / target
-
-    source: str | Path = unpack or image.source
-    if not source:
+    if source := unpack or image.source:
+        say(f"unpacking {source}")
+        built = _sandbox(scratch, source)
+    else:
         say("installing the locked packages")
         files = image.ingredients
         rootfs.assemble(scratch / "rootfs", files["conda"], files["wheels"], files.get("check"))
-        source = shutil.copyfile(files["definition"], scratch / "image.def")
+        # Apptainer copies all that it builds from, so the packages' gigabytes step aside for that.
+        packages = (scratch / "rootfs/opt/env").rename(scratch / "packages")
+        built = _sandbox(scratch, shutil.copyfile(files["definition"], scratch / "image.def"))
+        packages.rename(built / "opt/env")
     if apptainer.can_mount_sif():
         say("packing")
-        built = build("image.sif", source, *_SQUASH)
-        if _run(built, ["true"]) != 0:
-            say("a SIF cannot be mounted here, so unpacking it")
-            built = build("sandbox", built, "--sandbox")
-    else:
-        say("making a sandbox folder, as a SIF cannot be mounted here")
-        built = build("sandbox", source, "--sandbox")
+        sif = _pack(built)
+        built = sif if _run(sif, ["true"]) == 0 else built
+    if built.is_dir():
+        say("keeping it as a sandbox folder, as a SIF cannot be mounted here")
     say("checking its imports")
     _check(image, built)
     say("ready")
     return built
+
+
+def _sandbox(scratch: Path, source: str | Path) -> Path:
+    variables = {"APPTAINER_TMPDIR": str(scratch)}
+    variables["APPTAINER_CACHEDIR"] = str(cache_dir() / "packages" / "apptainer")
+    if "--userns" in apptainer.flags():
+        variables["APPTAINER_USERNS"] = "1"
+    _call(scratch, "apptainer", "build", "--notest", "--sandbox", "sandbox", source, **variables)
+    return scratch / "sandbox"
+
+
+def _pack(sandbox: Path) -> Path:
+    """What `apptainer build` does with a sandbox, less its copy of the folder."""
+    scratch = sandbox.parent
+    _call(scratch, "mksquashfs", sandbox.name, "image.squashfs", *_SQUASH)
+    _call(scratch, "apptainer", "sif", "new", "image.sif")
+    _call(scratch, "apptainer", "sif", "add", *_ROOT_PARTITION, "image.sif", "image.squashfs")
+    return scratch / "image.sif"
+
+
+def _call(folder: Path, program: str, *arguments: str | Path, **variables: str) -> None:
+    command = [tool(program), *map(str, arguments)]
+    environment = {**os.environ, **variables}
+    subprocess.run(command, cwd=folder, env=environment, stdout=sys.stderr, check=True)
 
 
 def _check(image: Image, path: Path) -> None:

@@ -25,7 +25,7 @@ def find_tool(name: str) -> str | None:
 
 
 def tool(name: str) -> str:
-    """The path of apptainer, micromamba or uv. A package installed by pip lacks them at first."""
+    """The path of a program of the host lock. A package installed by pip lacks them at first."""
     if found := find_tool(name):
         return found
     from filelock import FileLock
@@ -34,7 +34,7 @@ def tool(name: str) -> str:
     if client is None:
         raise InputError(
             f"{name} is missing, and so is a conda client to get it with; put micromamba, mamba "
-            "or conda on PATH, or install apptainer, micromamba and uv yourself"
+            "or conda on PATH, or install apptainer, mksquashfs, micromamba and uv yourself"
         )
     _tools().parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{_tools()}.lock"):

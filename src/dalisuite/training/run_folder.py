@@ -47,7 +47,7 @@ def begin(job: Job) -> None:
     if resumes:
         (job.folder / "crash.txt").unlink(missing_ok=True)
         # From the final checkpoint there is no step left to take, and nothing would be scored.
-        final = job.folder / "checkpoints" / f"checkpoint_{job.steps:08d}"
+        final = job.folder / "checkpoints" / f"checkpoint_{job.steps}"
         shutil.rmtree(job.folder / "discarded", ignore_errors=True)
         if final.exists():
             shutil.rmtree(final.rename(job.folder / "discarded"))

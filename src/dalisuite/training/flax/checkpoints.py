@@ -21,7 +21,6 @@ class Checkpoints:
         options = ocp.CheckpointManagerOptions(
             max_to_keep=2,
             step_prefix="checkpoint",  # named as Paxml names its own
-            step_format_fixed_length=8,
             cleanup_tmp_directories=True,
         )
         self._manager = ocp.CheckpointManager(folder, options=options)

@@ -45,11 +45,11 @@ class ObservedInput(DaliInput):
 
     def _get_state_internal(self) -> bytes:
         audit = self.observers().evidence.get_state()
-        return json.dumps({"iterator": self.iterator.get_state(), "audit": audit}).encode()
+        return json.dumps({"iterator": self.position(), "audit": audit}).encode()
 
     def _set_state_internal(self, state: bytes) -> None:
         position = json.loads(state)
-        self.iterator.set_state(position["iterator"])
+        self.move_to(position["iterator"])
         self.observers().evidence.set_state(position["audit"])
 
 

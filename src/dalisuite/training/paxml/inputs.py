@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -29,9 +30,30 @@ class DaliInput(base_input.BaseInput):
             self.iterator = training_iterator(self.folder, self.batch_size, seed=seed, **how)
         else:
             self.iterator = evaluation_iterator(self.folder, self.batch_size, **how)
+        self._fetcher = ThreadPoolExecutor(1)
+        self._ahead: Future[tuple[dict[str, Any], Batch]] | None = None
 
     def draw(self) -> Batch:
-        return next(self.iterator)
+        """Paxml's step blocks on a CPU, so a thread fetches the next training batch meanwhile."""
+        batch = self._ahead.result()[1] if self._ahead else next(self.iterator)
+        if self.is_training:
+            self._ahead = self._fetcher.submit(
+                lambda: (self.iterator.get_state(), next(self.iterator))
+            )
+        return batch
+
+    def position(self) -> dict[str, Any]:
+        """The iterator's state before the batch that `draw` returns next."""
+        return self._ahead.result()[0] if self._ahead else self.iterator.get_state()
+
+    def move_to(self, position: dict[str, Any]) -> None:
+        self._drop_ahead()
+        self.iterator.set_state(position)
+
+    def _drop_ahead(self) -> None:
+        if self._ahead:
+            self._ahead.result()
+        self._ahead = None
 
     def get_next(self) -> NestedMap:
         batch = self.draw()
@@ -42,13 +64,14 @@ class DaliInput(base_input.BaseInput):
 
     def reset(self) -> None:
         super().reset()
+        self._drop_ahead()
         self.iterator.reset()
 
     def _get_state_internal(self) -> bytes:
-        return json.dumps(self.iterator.get_state()).encode()
+        return json.dumps(self.position()).encode()
 
     def _set_state_internal(self, state: bytes) -> None:
-        self.iterator.set_state(json.loads(state))
+        self.move_to(json.loads(state))
 
 
 class DaliInputSpecs(base_input.DatasetInputSpecsProvider):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.metadata
+import warnings
 from typing import Any
 
 import jax
@@ -111,6 +112,7 @@ def optimizer_for(job: Job) -> pax_fiddle.Config:
 def train(job: Job) -> dict[str, Any]:
     # Otherwise Paxml stores each evaluation's outputs, and after a restart skips those.
     flags.FLAGS(["paxml", "--pax_only_aggregate_summaries"])
+    warnings.filterwarnings("ignore", "Explicitly requested dtype float64")  # at each summary
     observers = hooks.Observers(job, Meter(job), Evidence(job))
     train_and_evaluate(
         Experiment(job, observers),
