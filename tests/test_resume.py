@@ -4,7 +4,7 @@ import pytest
 from working import QUICK, Folder, kill, table, wait_until
 
 # 38 steps to an epoch, so every checkpoint falls inside one.
-LONG = {**QUICK, "batch_size": 16, "epochs": 14, "eval_every": 3, "checkpoint_every": 30}
+LONG = {**QUICK, "batch_size": 16, "epochs": 8, "eval_every": 3, "checkpoint_every": 30}
 
 
 def kill_after_a_checkpoint(folder, experiment):
@@ -39,7 +39,7 @@ def test_a_killed_job_continues_and_ends_as_an_unbroken_one(tmp_path, framework,
     (run / "run.json").unlink()
     folder.run()
     again = folder.record("killed")
-    assert (again["resumed_from"], again["weights_sha256"]) == (510, killed["weights_sha256"])
+    assert (again["resumed_from"], again["weights_sha256"]) == (300, killed["weights_sha256"])
 
 
 def test_a_checkpoint_of_other_settings_is_never_used(tmp_path):

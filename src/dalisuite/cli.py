@@ -53,7 +53,9 @@ def test(arguments: Rest = None) -> None:
     words = arguments or []
     if not any(Path(word.split("::")[0]).exists() for word in words if word):
         os.chdir(PROJECT)
-    raise SystemExit(subprocess.run([sys.executable, "-m", "pytest", *words]).returncode or code)
+    # The tests of a file share their runs, so a file stays on one worker.
+    pytest = [sys.executable, "-m", "pytest", "--numprocesses=2", "--dist=loadfile"]
+    raise SystemExit(subprocess.run([*pytest, *words]).returncode or code)
 
 
 @app.command("exec")

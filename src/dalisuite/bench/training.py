@@ -20,7 +20,6 @@ from dalisuite.runtime import apptainer
 from dalisuite.runtime.installers import tool
 
 _WORK = Path("resources/bench/training")
-_REPEATS = 5
 
 Row = tuple[str, float, float | None]
 
@@ -50,8 +49,10 @@ def _run(*arguments: str) -> float:
     return _seconds([sys.executable, "-m", "dalisuite", "run", *arguments])
 
 
-def _in_turns(first: Callable[[], float], second: Callable[[], float]) -> tuple[float, float]:
-    pairs = [(first(), second()) for _ in range(_REPEATS)]
+def _in_turns(
+    first: Callable[[], float], second: Callable[[], float], repeats: int
+) -> tuple[float, float]:
+    pairs = [(first(), second()) for _ in range(repeats)]
     return statistics.median(a for a, _ in pairs), statistics.median(b for _, b in pairs)
 
 
@@ -73,7 +74,7 @@ def _nothing_to_do() -> Iterator[Row]:
         )
         Path(empty, "done").touch()
         bare = [sys.executable, "-m", "snakemake", "-j4"]
-        ours, theirs = _in_turns(_run, lambda: _seconds(bare, Path(empty)))
+        ours, theirs = _in_turns(_run, lambda: _seconds(bare, Path(empty)), repeats=7)
     yield "run with nothing to do, s", ours, None
     yield "run with nothing to do / one-rule Snakemake", ours / theirs, 2
 
@@ -115,6 +116,6 @@ def _image_overhead(settings: dict[str, Any]) -> Iterator[Row]:
         bare = {"APPTAINER_CONTAINER": "none"}  # lets the job past its own refusal
         bare["CUDA_VISIBLE_DEVICES"] = os.environ.get("APPTAINERENV_CUDA_VISIBLE_DEVICES", "")
         ours, theirs = _in_turns(
-            lambda: _seconds(inside, Path()), lambda: _seconds(outside, Path(), env=bare)
+            lambda: _seconds(inside, Path()), lambda: _seconds(outside, Path(), env=bare), repeats=3
         )
     yield "flax-cnn in its image / outside", ours / theirs, 1.1
