@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 import shutil
+import signal
 import statistics
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 
 from dalisuite.errors import InputError
 from dalisuite.files import replacing, write_text
@@ -65,19 +67,33 @@ def _workload(name: str, folder: Path, settings: dict[str, Any]) -> Iterator[lis
             )
             evidence[loader] = _answer(loader, workers[loader])
             require_equivalent(loader, evidence[loader], evidence["dalisuite"])
+            # Left running, it would fetch ahead in the others' turns, and bring that into its own.
+            stack.callback(_signal, workers[loader], signal.SIGCONT)
+            _signal(workers[loader], signal.SIGSTOP)
 
         speeds: dict[str, list[float]] = {loader: [] for loader in workers}
         for repeat in range(settings["repeats"]):
             print(f"{name}: round {repeat + 1} of {settings['repeats']}", flush=True)
             order = list(workers)
             for loader in order[repeat % len(order) :] + order[: repeat % len(order)]:
+                _signal(workers[loader], signal.SIGCONT)
                 print(settings["seconds"], file=workers[loader].stdin, flush=True)
                 speeds[loader].append(_answer(loader, workers[loader]))
+                _signal(workers[loader], signal.SIGSTOP)
     best_peer = max(statistics.median(speeds[peer]) for peer in _PEERS)
     for loader, values in speeds.items():
         median = statistics.median(values)
         spread = [round(min(values)), round(max(values)), len(values)]
         yield [name, loader, round(median), *spread, round(median / best_peer, 2)]
+
+
+def _signal(worker: subprocess.Popen[str], number: int) -> None:
+    """Signal a loader's Python processes. Apptainer's own would pass a stop on to the terminal."""
+    with suppress(psutil.NoSuchProcess):
+        root = psutil.Process(worker.pid)
+        for process in [root, *root.children(recursive=True)]:
+            if Path(process.exe()).name.startswith("python"):
+                process.send_signal(number)
 
 
 def _answer(loader: str, worker: subprocess.Popen[str]) -> Any:

@@ -17,7 +17,7 @@ from dalisuite.files import write_text
 from dalisuite.plan import read_plan
 from dalisuite.results import tables, tsv
 from dalisuite.runtime import apptainer
-from dalisuite.runtime.installers import tool
+from dalisuite.runtime.build import make_sandbox
 
 _WORK = Path("resources/bench/training")
 
@@ -109,8 +109,7 @@ def _image_overhead(settings: dict[str, Any]) -> Iterator[Row]:
     with tempfile.TemporaryDirectory(dir="resources") as scratch:
         job = run.job(results=str(_WORK / "results"), folder=f"{scratch}/run")
         arguments = [*settings["python"][1:], "-m", "dalisuite.training", "--job", job]
-        unpacked = Path(scratch, "unpacked")
-        _seconds([tool("apptainer"), "build", "--sandbox", str(unpacked), str(image)], Path())
+        unpacked = make_sandbox(Path(scratch).absolute(), image)
         inside = [*apptainer.exec_command(image), settings["python"][0], *arguments]
         outside = [str(unpacked / "opt/env/bin/python"), *arguments]
         bare = {"APPTAINER_CONTAINER": "none"}  # lets the job past its own refusal

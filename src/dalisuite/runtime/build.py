@@ -66,14 +66,14 @@ def _build(image: Image, scratch: Path, unpack: Path | None) -> Path:
 
     if source := unpack or image.source:
         say(f"unpacking {source}")
-        built = _sandbox(scratch, source)
+        built = make_sandbox(scratch, source)
     else:
         say("installing the locked packages")
         files = image.ingredients
         rootfs.assemble(scratch / "rootfs", files["conda"], files["wheels"], files.get("check"))
         # Apptainer copies all that it builds from, so the packages' gigabytes step aside for that.
         packages = (scratch / "rootfs/opt/env").rename(scratch / "packages")
-        built = _sandbox(scratch, shutil.copyfile(files["definition"], scratch / "image.def"))
+        built = make_sandbox(scratch, shutil.copyfile(files["definition"], scratch / "image.def"))
         packages.rename(built / "opt/env")
     if apptainer.can_mount_sif():
         say("packing")
@@ -87,7 +87,8 @@ def _build(image: Image, scratch: Path, unpack: Path | None) -> Path:
     return built
 
 
-def _sandbox(scratch: Path, source: str | Path) -> Path:
+def make_sandbox(scratch: Path, source: str | Path) -> Path:
+    """Make a sandbox folder in `scratch` from a definition, a SIF or an address."""
     variables = {"APPTAINER_TMPDIR": str(scratch)}
     variables["APPTAINER_CACHEDIR"] = str(cache_dir() / "packages" / "apptainer")
     if "--userns" in apptainer.flags():
