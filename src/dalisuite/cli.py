@@ -178,7 +178,8 @@ def main() -> None:
             # Typer would take `--` and options for itself, and these belong to another program.
             if name in _HAND_ON and rest != ["--help"]:
                 _HAND_ON[name](rest)
-            app(prog_name="dalisuite")
+            else:
+                app(prog_name="dalisuite")
     except BrokenPipeError:  # as in `dalisuite logs DIR | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise SystemExit(141) from None
