@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from praxis import base_layer, base_model, pax_fiddle
-from praxis.layers import activations, convolutions, linears, poolings
+from praxis.layers import activations, convolutions, linears
 from praxis.py_utils import NestedMap
 
 from dalisuite.loading import Preprocess
@@ -34,6 +34,12 @@ def _dense(ins: int, outs: int, activation: type = activations.ReLU) -> pax_fidd
         activation_tpl=pax_fiddle.Config(activation),
         weight_init=base_layer.WeightInit.Gaussian(ins**-0.5),
     )
+
+
+def _average_pool(x: jax.Array) -> jax.Array:
+    """Over 2x2 patches. On a CPU, XLA trains a reshape faster than Praxis's `Pooling`."""
+    count, rows, columns = len(x), x.shape[1] // 2, x.shape[2] // 2
+    return x[:, : 2 * rows, : 2 * columns].reshape(count, rows, 2, columns, 2, -1).mean((2, 4))
 
 
 class Classifier(base_model.BaseModel):
@@ -92,15 +98,13 @@ class PooledCNN(Classifier):
         height, width, channels = self.image_shape
         layers = [_convolution(channels, 32, "SAME"), _convolution(32, 64, "SAME")]
         self.create_children("convolutions", layers)
-        pool = {"window_shape": (2, 2), "window_stride": (2, 2), "padding": "VALID"}
-        self.create_child("pool", pax_fiddle.Config(poolings.Pooling, pooling_type="AVG", **pool))
         self.create_child("dense", _dense((height // 4) * (width // 4) * 64, 256))
         self.create_child("head", _dense(256, self.num_classes, activations.Identity))
 
     def logits(self, images: jax.Array) -> jax.Array:
         x = images
         for convolution in self.convolutions:
-            x, _ = self.pool(jax.nn.relu(convolution(x)))
+            x = _average_pool(jax.nn.relu(convolution(x)))
         return self.head(self.dense(x.reshape(len(x), -1)))
 
 
