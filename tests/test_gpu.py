@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from working import QUICK, RESULTS, Folder, succeed, table
+from working import QUICK, RESULTS, Folder, run_tests, table
 
 from dalisuite.runtime.machine import visible_gpus
 
@@ -20,14 +20,14 @@ def test_the_default_run_used_the_gpus_that_it_could():
 
 @needs_gpu
 @pytest.mark.parametrize("image", ["flax", "paxml"])
-def test_mixed_decoding_delivers_the_stored_pixels(image):
-    options = ["--confcutdir", "tests/in_image", "--import-mode=prepend"]
-    done = succeed(
-        *["python", image, "-m", "pytest", *options, "tests/in_image/gpu_pixels.py"],
+def test_mixed_decoding_delivers_the_stored_pixels(image, tmp_path):
+    run_tests(
+        image,
+        "gpu_pixels.py",
+        tmp_path,
         APPTAINERENV_JAX_PLATFORMS="cuda,cpu",
         APPTAINERENV_XLA_PYTHON_CLIENT_PREALLOCATE="false",
     )
-    assert " passed" in done.stdout
 
 
 @needs_gpu

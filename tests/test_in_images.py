@@ -3,16 +3,9 @@
 import re
 
 import pytest
-from working import CHECKOUT, succeed
+from working import CHECKOUT, run_tests, succeed
 
 BOTH = ["test_iterator_contract.py", "test_pixels.py"]
-
-
-def run_tests(image, file, scratch):
-    options = ["--confcutdir", "tests/in_image", "--import-mode=prepend", "-q", "--tb=short"]
-    options.append(f"--basetemp={scratch}")
-    done = succeed("python", image, "-m", "pytest", *options, f"tests/in_image/{file}")
-    assert " passed" in done.stdout and " skipped" not in done.stdout
 
 
 @pytest.mark.parametrize("file", [*BOTH, "test_flax_steps.py"])

@@ -38,6 +38,14 @@ def succeed(*arguments, **options):
     return done
 
 
+def run_tests(image, file, scratch, **variables):
+    """Run a file of `in_image/` inside an image."""
+    options = ["--confcutdir", "tests/in_image", "--import-mode=prepend", "-q", "--tb=short"]
+    options += [f"--basetemp={scratch}", f"tests/in_image/{file}"]
+    done = succeed("python", image, "-m", "pytest", *options, **variables)
+    assert " passed" in done.stdout and " skipped" not in done.stdout
+
+
 def table(results, name):
     with open(results / "tables" / f"{name}.tsv", newline="") as file:
         return list(csv.DictReader(file, delimiter="\t"))

@@ -56,13 +56,15 @@ class Run:
 class Planner:
     def __init__(self, config: Config, gpus: int) -> None:
         self.config, self.gpus = config, gpus
+        on_gpu = config["device"] == "gpu" or (config["device"] == "auto" and gpus > 0)
         flavour = config["images"]["flavour"]
         if flavour == "auto":
-            on_gpu = config["device"] == "gpu" or (config["device"] == "auto" and gpus > 0)
             flavour = "cuda" if on_gpu else "cpu"
         self.images: dict[str, Image] = {
             name: choose_image(name, flavour, config["images"].get(name)) for name in FRAMEWORKS
         }
+        has_cuda = any(image.flavour != "cpu" for image in self.images.values())
+        self.wants_gpu = config["device"] == "gpu" or (on_gpu and has_cuda)
         self.code = {name: code_digest(name) for name in FRAMEWORKS}
         self._sources: dict[str, str] = {}
 

@@ -59,7 +59,7 @@ class Wiring:
                 workflow.register_resource("gpu", self._planner.gpus)
         os.environ["HOST_PYTHON"] = sys.executable  # as a param, a moved Python would redo all
         os.environ["DALISUITE_CLUSTER_JOB"] = "0" if workflow.is_main_process else "1"
-        apptainer.configure(workflow.deployment_settings, self._wants_gpu())
+        apptainer.configure(workflow.deployment_settings, self._planner.wants_gpu)
 
     # Rules `image` and `code`
 
@@ -203,7 +203,7 @@ class Wiring:
                     "training runs only inside its image; give snakemake --use-singularity"
                 )
         for name in sorted({match[1] for match in trained}):
-            if self._wants_gpu() and self._planner.backend(name) == "cpu":
+            if self._planner.wants_gpu and self._planner.backend(name) == "cpu":
                 print(f"{self._too_few_gpus(name)}. It runs on the CPU.", file=sys.stderr)
         if {match[0] for match in trained} & set(self.run_files):
             # Even if Snakemake is killed now, no green verdict outlives the runs behind it.
@@ -241,11 +241,6 @@ class Wiring:
 
     def _on_cluster(self) -> bool:
         return bool(self._workflow.non_local_exec) or not self._workflow.is_main_process
-
-    def _wants_gpu(self) -> bool:
-        device, has_cuda = self._config["device"], self.images["flax"].flavour != "cpu"
-        has_cuda = has_cuda or self.images["paxml"].flavour != "cpu"
-        return device == "gpu" or (device == "auto" and self._planner.gpus > 0 and has_cuda)
 
     def _too_few_gpus(self, name: str) -> str:
         devices = self._config["experiments"][name]["devices"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import statistics
 import subprocess
@@ -16,6 +15,7 @@ from typing import Any
 from dalisuite.files import write_text
 from dalisuite.plan import read_plan
 from dalisuite.results import tables, tsv
+from dalisuite.results.outcome import read_outcome
 from dalisuite.runtime import apptainer
 from dalisuite.runtime.build import make_sandbox
 
@@ -82,7 +82,8 @@ def _nothing_to_do() -> Iterator[Row]:
 def _seeds() -> Iterator[Row]:
     print("training: five seeds of each experiment", flush=True)
     _run("-j2", "--config", "seeds=[0,1,2,3,4]")
-    rows = tables.read_table(_WORK / "results", "performance")
+    results = _WORK / "results"
+    rows, runs = tables.read_table(results, "performance"), read_plan(results)
 
     def median(experiment: str, column: str) -> float:
         values = [row[column] for row in rows if row["experiment"] == experiment]
@@ -97,8 +98,8 @@ def _seeds() -> Iterator[Row]:
     yield "paxml-cnn to 0.99 / flax-cnn to 0.99", paxml / flax, 2.5
     for name in dict.fromkeys(row["experiment"] for row in rows):
         yield f"{name} share waiting for input", median(name, "input_wait_share"), 0.05
-        records = [json.loads(p.read_text()) for p in _WORK.glob(f"results/runs/{name}/*/run.json")]
-        shares = [record["audit_s"] / record["timing"]["train_s"] for record in records]
+        records = [read_outcome(results, run).record for run in runs if run.experiment == name]
+        shares = [record["audit_s"] / record["timing"]["train_s"] for record in records if record]
         yield f"{name} audit / training time", statistics.median(shares), 0.03
 
 

@@ -108,6 +108,11 @@ class BatchIterator:
             self._threads = 1  # handing such records to a second thread costs more than it saves
         self._seed = seed
         self._shuffle_bytes = shuffle_bytes
+        self._identity = value_sha256(
+            [self.manifest.sha256, batch_size, is_training, seed]
+            + [placement.num_shards, sorted(self._device_of), shuffle_bytes]
+            + [dataclasses.asdict(self.preprocess)]
+        )
         self._masks: dict[int, jax.Array] = {}
         self._lock = threading.Lock()
         self._step = 0
@@ -159,7 +164,7 @@ class BatchIterator:
         with self._lock:
             return {
                 "format_version": _STATE_VERSION,
-                "made_for": self._identity(),
+                "made_for": self._identity,
                 "step": self._step,
                 "shards": {
                     str(shard): base64.b64encode(iterator.checkpoints()[0]).decode()
@@ -169,7 +174,7 @@ class BatchIterator:
 
     def set_state(self, state: dict[str, Any]) -> None:
         """Continue from where `get_state` was called."""
-        if state.get("format_version") != _STATE_VERSION or state["made_for"] != self._identity():
+        if state.get("format_version") != _STATE_VERSION or state["made_for"] != self._identity:
             raise InputError(
                 "this state comes from an iterator with other data or arguments; "
                 "make the iterator as it was then, or start without the state"
@@ -196,13 +201,6 @@ class BatchIterator:
             raise InputError(
                 f"the images in {self.folder} differ in size; set `crop`, or pack with a size"
             )
-
-    def _identity(self) -> str:
-        return value_sha256(
-            [self.manifest.sha256, self.batch_size, self.is_training, self._seed]
-            + [self._placement.num_shards, sorted(self._device_of), self._shuffle_bytes]
-            + [dataclasses.asdict(self.preprocess)]
-        )
 
     def _shard_size(self, shard: int) -> int:
         samples, shards = self.manifest.samples, self._placement.num_shards
