@@ -26,7 +26,7 @@ experiments:
     devices: 2
     parallelism: pmap
 
-  flax-cnn:
+  flax-cnn: &cnn
     framework: flax
     model: cnn
     dataset: mnist
@@ -40,14 +40,5 @@ experiments:
     min_accuracy: 0.99
 
   paxml-cnn:
+    <<: *cnn
     framework: paxml
-    model: cnn
-    dataset: mnist
-    epochs: 4
-    batch_size: 200
-    optimizer: adamw
-    learning_rate: 0.006
-    weight_decay: 0.01
-    label_smoothing: 0.1
-    preprocess: {preset: mnist, dtype: uint8}
-    min_accuracy: 0.99

@@ -10,14 +10,15 @@ select:
   - paxml-cnn-fashion
 
 experiments:
-  paxml-cnn-sharded: &paxml
+  paxml-cnn-sharded:
     framework: paxml
     model: cnn
     dataset: mnist
     devices: 2
-    epochs: 4
+    epochs: 2
     batch_size: 200
-    learning_rate: 0.006
+    optimizer: muon
+    learning_rate: 0.01
     weight_decay: 0.01
     label_smoothing: 0.1
     preprocess: {preset: mnist, dtype: uint8}
@@ -36,7 +37,7 @@ experiments:
     eval_every: 4
     min_accuracy: 0.88
 
-  flax-cnn-fashion:
+  flax-cnn-fashion: &fashion
     framework: flax
     model: cnn
     dataset: fashion-mnist
@@ -50,10 +51,5 @@ experiments:
     min_accuracy: 0.91
 
   paxml-cnn-fashion:
-    <<: *paxml
-    dataset: fashion-mnist
-    devices: 1
-    epochs: 12
-    weight_decay: 0.1
-    preprocess: {preset: symmetric, dtype: uint8}
-    min_accuracy: 0.91
+    <<: *fashion
+    framework: paxml

@@ -16,7 +16,8 @@ def kill_after_a_checkpoint(folder, experiment):
 
 @pytest.mark.parametrize("framework, devices", [("flax", 1), ("paxml", 2)])
 def test_a_killed_job_continues_and_ends_as_an_unbroken_one(tmp_path, framework, devices):
-    settings = {**LONG, "framework": framework, "devices": devices}
+    # Muon's state holds Adam's too.
+    settings = {**LONG, "framework": framework, "devices": devices, "optimizer": "muon"}
     folder = Folder(tmp_path, {"killed": settings, "unbroken": settings}, select=["killed"])
     kill_after_a_checkpoint(folder, "killed")
     folder.config["select"].append("unbroken")

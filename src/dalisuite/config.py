@@ -161,8 +161,6 @@ def _conflict(experiment: dict[str, Any]) -> str | None:
         return f"{devices} devices do not divide among {processes} processes"
     if processes > 1 and (framework, experiment["parallelism"]) != ("flax", "jit"):
         return "several processes need `framework: flax` and `parallelism: jit`"
-    if framework == "paxml" and experiment["optimizer"] == "muon":
-        return "paxml has the optimizers adamw and sgd"
     if framework == "paxml" and experiment["parallelism"] != "pmap":
         return "paxml runs with `parallelism: pmap`"
     if "resize" in preprocess and preprocess["resize"] < preprocess.get("crop", math.inf):

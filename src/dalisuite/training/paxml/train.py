@@ -6,12 +6,10 @@ import importlib.metadata
 import warnings
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 from absl import flags
 from paxml import base_experiment, tasks_lib
 from paxml.train import train_and_evaluate
-from praxis import optimizers, pax_fiddle, schedules
+from praxis import pax_fiddle
 
 from dalisuite.loading import Preprocess
 from dalisuite.training.evidence import Evidence
@@ -20,6 +18,7 @@ from dalisuite.training.meter import Meter
 from dalisuite.training.paxml import hooks
 from dalisuite.training.paxml.inputs import DaliInput, DaliInputSpecs
 from dalisuite.training.paxml.models import MODELS
+from dalisuite.training.paxml.optimizers import optimizer_for
 
 
 class Experiment(base_experiment.BaseExperiment):
@@ -87,26 +86,6 @@ class Experiment(base_experiment.BaseExperiment):
 
     def eval_programs(self) -> list[hooks.ObservedEvaluation]:
         return [hooks.ObservedEvaluation(split, self.observers) for split in self.eval_datasets()]
-
-
-class Interpolated(schedules.BaseSchedule):
-    knots: tuple[list[float], list[float]] = ([0], [1])
-
-    def value_at(self, step: jax.Array) -> jax.Array:
-        return jnp.interp(step, *map(jnp.array, self.knots))
-
-
-def optimizer_for(job: Job) -> pax_fiddle.Config:
-    settings = job.settings
-    if settings.optimizer == "sgd":
-        optimizer = pax_fiddle.Config(optimizers.Sgd, momentum=settings.momentum)
-        optimizer.l2_regularizer_weight = settings.weight_decay
-    else:
-        optimizer = pax_fiddle.Config(optimizers.Adam, beta1=settings.momentum, sharded_adam=False)
-        optimizer.decoupled_weight_decay = settings.weight_decay
-    optimizer.learning_rate = settings.learning_rate
-    optimizer.lr_schedule = pax_fiddle.Config(Interpolated, knots=job.learning_rate_knots())
-    return optimizer
 
 
 def train(job: Job) -> dict[str, Any]:
