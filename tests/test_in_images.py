@@ -13,7 +13,7 @@ def test_in_the_flax_image(file, tmp_path):
     run_tests("flax", file, tmp_path)
 
 
-@pytest.mark.parametrize("file", BOTH)
+@pytest.mark.parametrize("file", [*BOTH, "test_paxml_parts.py"])
 def test_in_the_paxml_image(file, tmp_path):
     run_tests("paxml", file, tmp_path)
 

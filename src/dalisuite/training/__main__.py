@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
 import os
 import sys
 import traceback
 from pathlib import Path
+from types import ModuleType
 
 from dalisuite.errors import InputError, reported
 from dalisuite.training import run_folder
@@ -44,8 +46,7 @@ def main() -> None:
                 coordinator_bind_address=arguments.coordinator,
                 cluster_detection_method="deactivate",
             )
-        example = importlib.import_module(f"dalisuite.training.{settings.framework}.train")
-        outcome = example.train(job)
+        outcome = _import_example(settings.framework).train(job)
     except Exception as error:
         run_folder.note_crash(job, error)
         if settings.processes > 1:  # an orderly exit would wait minutes for the other processes
@@ -55,6 +56,15 @@ def main() -> None:
         raise
     if leads:
         run_folder.finish(job, started_as, outcome)
+
+
+def _import_example(framework: str) -> ModuleType:
+    # Imports make many objects that live on, and each collection would visit them all.
+    gc.disable()
+    example = importlib.import_module(f"dalisuite.training.{framework}.train")
+    gc.freeze()
+    gc.enable()
+    return example
 
 
 if __name__ == "__main__":

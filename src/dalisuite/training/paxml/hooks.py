@@ -90,4 +90,4 @@ class ObservedEvaluation(programs.SingleTaskEvalProgram):
         out = super().eval_step(*args, **kwargs)
         consumed = _first_replica(out.per_example_out)
         self._observers.evidence.consumed(self.eval_input.name, self._step, consumed)
-        return out
+        return out.replace(per_example_out={})  # or Paxml splits it sample by sample, for nothing

@@ -1,0 +1,36 @@
+"""The parts of the Paxml example that stand in for a library's own."""
+
+import ast
+
+import numpy as np
+import pytest
+from fiddle._src.experimental import auto_config
+
+fiddles_own = auto_config._getsource_for_lambda
+
+
+def test_fiddle_gets_the_source_that_it_would_have_found_itself():
+    from dalisuite.training.paxml import quick_import
+
+    spread = lambda size=3: {  # noqa: E731
+        "größe": size,  # a comment
+    }
+    assert auto_config._getsource_for_lambda.func is quick_import.lambda_source
+    found = quick_import.lambda_source(spread, otherwise=None)
+    assert ast.dump(ast.parse(found)) == ast.dump(ast.parse(fiddles_own(spread)))
+    with pytest.raises(ValueError, match="multiple lambdas"):
+        auto_config._getsource_for_lambda([lambda: 1, lambda: 2][0])
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 4, 8), (8, 36)])
+def test_muon_keeps_a_kernels_directions_and_evens_out_their_sizes(shape):
+    from dalisuite.training.paxml.optimizers import orthogonalise
+
+    matrix = np.random.default_rng(0).normal(size=shape).reshape(-1, shape[-1])
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    kernel = ((left * np.geomspace(1, 20, 8)) @ right).reshape(shape)
+    update = np.asarray(orthogonalise(kernel))
+    sizes = left.T @ update.reshape(matrix.shape) @ right.T
+    np.testing.assert_allclose(sizes, np.diag(sizes.diagonal()), atol=1e-4)
+    assert 0 < sizes.diagonal().max() < 2 * sizes.diagonal().min()
+    assert update.std() == pytest.approx(0.2, abs=0.04)
