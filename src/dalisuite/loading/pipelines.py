@@ -97,7 +97,7 @@ def decoder(shard: Shard) -> dict[str, object]:
 def decode(records: DataNode, shard: Shard) -> DataNode:
     if shard.is_encoded:
         return fn.decoders.image(records, **decoder(shard))
-    return fn.reshape(records.gpu() if shard.on_gpu else records, layout="HWC")
+    return records.gpu() if shard.on_gpu else records  # without a layout, DALI takes them as HWC
 
 
 def normalise(images: DataNode, shard: Shard, preprocess: Preprocess) -> DataNode:
