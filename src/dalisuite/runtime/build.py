@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -88,12 +89,29 @@ def _build(image: Image, scratch: Path, unpack: Path | None) -> Path:
 
 
 def make_sandbox(scratch: Path, source: str | Path) -> Path:
-    """Make a sandbox folder in `scratch` from a definition, a SIF or an address."""
-    variables = {"APPTAINER_TMPDIR": str(scratch)}
-    variables["APPTAINER_CACHEDIR"] = str(cache_dir() / "packages" / "apptainer")
+    """Make a sandbox folder in `scratch` from a definition, an image or an address."""
+    if Path(source).is_file() and Path(source).suffix != ".def":
+        return _unpack(scratch, Path(source))
+    # The finished image is cached, so pulled layers need not be.
+    variables = {"APPTAINER_TMPDIR": str(scratch), "APPTAINER_CACHEDIR": str(scratch / "layers")}
     if "--userns" in apptainer.flags():
         variables["APPTAINER_USERNS"] = "1"
     _call(scratch, "apptainer", "build", "--notest", "--sandbox", "sandbox", source, **variables)
+    return scratch / "sandbox"
+
+
+def _unpack(scratch: Path, sif: Path) -> Path:
+    """`apptainer build` unpacks in a container that ignores `--userns`, so limited root fails."""
+    listing = subprocess.run(
+        [tool("apptainer"), "sif", "list", sif], capture_output=True, text=True
+    )
+    if not (partition := re.search(r"\|(\d+)-\d+ *\|FS \(Squashfs/\*System", listing.stdout)):
+        raise InputError(
+            f"{sif} is not a SIF with a SquashFS system; give one, or a sandbox folder"
+        )
+    options = ["-quiet", "-no-progress", "-no-xattrs", "-offset", partition[1], "-dest", "sandbox"]
+    # An ordinary user cannot make device files, and Apptainer mounts its own.
+    _call(scratch, "unsquashfs", *options, "-exclude-list", "dev/*", ";", sif.absolute())
     return scratch / "sandbox"
 
 

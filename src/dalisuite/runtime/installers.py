@@ -34,7 +34,7 @@ def tool(name: str) -> str:
     if client is None:
         raise InputError(
             f"{name} is missing, and so is a conda client to get it with; put micromamba, mamba "
-            "or conda on PATH, or install apptainer, mksquashfs, micromamba and uv yourself"
+            "or conda on PATH, or install apptainer, squashfs-tools, micromamba and uv yourself"
         )
     _tools().parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{_tools()}.lock"):
