@@ -28,6 +28,7 @@ def changed(before, after):
 def test_a_second_run_has_nothing_to_do_and_prints_the_table(folder):
     done = folder.run()
     assert "Nothing to be done" in done.output and "test_accuracy" in done.stdout
+    assert "The table of an earlier run" in done.stdout
 
 
 def test_validation_data_is_held_out_of_training(folder):

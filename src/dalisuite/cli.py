@@ -35,7 +35,7 @@ def _options(version: Annotated[bool, typer.Option("--version")] = False) -> Non
 
 @app.command()
 def run(arguments: Rest = None) -> None:
-    """Run the workflow, with ARGS for Snakemake, and print the accuracy table."""
+    """Run the workflow and print the accuracy table. ARGS go to Snakemake."""
     from dalisuite import launch
 
     raise SystemExit(launch.run(arguments or []))
@@ -43,7 +43,7 @@ def run(arguments: Rest = None) -> None:
 
 @app.command()
 def test(arguments: Rest = None) -> None:
-    """Bring the checkout's results up to date, then run pytest with ARGS. --slow adds the rest."""
+    """Update the checkout's results, then run pytest. ARGS go to it; --slow adds the rest."""
     import subprocess
 
     if not (PROJECT / "tests").is_dir():
@@ -76,7 +76,7 @@ def execute(arguments: Rest = None) -> None:
 
 @app.command("python")
 def python_in_image(arguments: Rest = None) -> None:
-    """Run `IMAGE SCRIPT...` or `IMAGE -m MODULE...` in the flax, paxml or peers image."""
+    """Run Python in an image. ARGS: flax, paxml or peers, then `SCRIPT...` or `-m MODULE...`."""
     from dalisuite.runtime.scripts import python_command
 
     if len(arguments or []) < 2 or not arguments:
@@ -91,7 +91,7 @@ for _command in (pack, inspect, logs, check, compare):
 
 @app.command()
 def reference(arguments: Rest = None) -> None:
-    """Run five seeds, with ARGS for Snakemake, and keep the tables in results/reference."""
+    """Keep the tables of five seeds in results/reference. ARGS go to Snakemake."""
     from dalisuite import launch
     from dalisuite.results.reference import keep_as_reference
 
@@ -104,7 +104,7 @@ def reference(arguments: Rest = None) -> None:
 
 @app.command()
 def bench(arguments: Rest = None) -> None:
-    """Measure loaders and training beside the peers, with ARGS for Snakemake."""
+    """Measure loaders and training beside the peers. ARGS go to Snakemake."""
     from dalisuite.bench.command import run_benchmarks
 
     raise SystemExit(run_benchmarks(arguments or []))
@@ -114,7 +114,7 @@ def bench(arguments: Rest = None) -> None:
 def doctor(
     configfile: Annotated[Path | None, typer.Option(help="Check its data sources too.")] = None,
 ) -> None:
-    """Say what this machine has and lacks, with the remedy for each. Exit 1 if it cannot run."""
+    """Say what this machine has and lacks, with remedies. Exit 1 if it cannot run."""
     from dalisuite.config import read_config, resolve
     from dalisuite.runtime.doctor import examine
 
@@ -140,7 +140,7 @@ def init(path: Annotated[Path, typer.Argument()] = Path("dalisuite.yaml")) -> No
 
 @app.command()
 def cache(clear: Annotated[bool, typer.Option("--clear", help="Empty it.")] = False) -> None:
-    """Show the cache of images, data and packages that working folders share."""
+    """Show the cache of images, data and packages. Working folders share it."""
     from dalisuite.runtime import cache as shared
 
     if clear:
@@ -155,7 +155,7 @@ def lock(
     name: Annotated[str, typer.Argument(help="host, flax, paxml or peers")],
     upgrade: Annotated[bool, typer.Option("--upgrade", help="Move unpinned packages.")] = False,
 ) -> None:
-    """Renew the locks of an environment from its input lists in envs/."""
+    """Renew an environment's locks from its lists in envs/."""
     from dalisuite.runtime.locks import relock
 
     print(*relock(PROJECT / "envs", name, upgrade), sep="\n")

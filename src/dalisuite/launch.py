@@ -73,7 +73,8 @@ def run(arguments: Sequence[str]) -> int:
         return code  # it is of an earlier run
     with contextlib.suppress(InputError):
         rows = tables.read_table(results, "accuracy")
-        print(f"\n{exports.terminal(rows)}")
+        print("" if is_new else "\nThe table of an earlier run:")
+        print(exports.terminal(rows))
         if (results / "report.html").exists():
             print(f"\nReport: {results / 'report.html'}")
         if is_new and any(row["status"] != "pass" for row in rows):

@@ -57,7 +57,7 @@ def pack(
     ] = None,
     threads: Annotated[int | None, Option(min=1, help="Default: one per core.")] = None,
 ) -> None:
-    """Check labelled images, and pack them into a Caffe2 LMDB with a manifest."""
+    """Check labelled images, and pack them into a Caffe2 LMDB."""
     from dalisuite.datasets import packing
     from dalisuite.datasets.spec import Spec
 
