@@ -8,7 +8,7 @@ from working import CHECKOUT, run_tests, succeed
 BOTH = ["test_iterator_contract.py", "test_pixels.py"]
 
 
-@pytest.mark.parametrize("file", [*BOTH, "test_flax_steps.py"])
+@pytest.mark.parametrize("file", [*BOTH, "test_flax_steps.py", "test_meter.py"])
 def test_in_the_flax_image(file, tmp_path):
     run_tests("flax", file, tmp_path)
 

@@ -24,6 +24,7 @@ class Meter:
         self._job = job
         self._in_flight: deque[jax.Array] = deque()
         self._first_step: int | None = None
+        self._unpaused_since: float | None = None
         self._compile_s = self._train_s = self._wait_s = self._last_progress = 0.0
         self._images = 0
         self._load_before = _load()
@@ -32,7 +33,8 @@ class Meter:
     @contextmanager
     def step(self, step: int) -> Iterator[None]:
         """Time one training step. The first one compiles, so it does not count."""
-        job, start = self._job, time.perf_counter()
+        # A loop may wait for the devices between two steps, as Paxml's does on several.
+        job, start = self._job, self._unpaused_since or time.perf_counter()
         yield
         if self._first_step is None:
             self._first_step = step
@@ -41,8 +43,10 @@ class Meter:
         )
         while len(self._in_flight) > (0 if pauses else 2):
             self._in_flight.popleft().block_until_ready()
+        end = time.perf_counter()
+        self._unpaused_since = None if pauses else end
         if step != self._first_step:
-            self._train_s += time.perf_counter() - start
+            self._train_s += end - start
             position, batch = (step - 1) % job.steps_per_epoch, job.settings.batch_size
             self._images += min(batch, job.manifest.samples - position * batch)
         if start - self._last_progress > _PROGRESS_SECONDS and jax.process_index() == 0:
