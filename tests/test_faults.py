@@ -24,7 +24,8 @@ def broken_checkout(tmp_path_factory):
     checkout = copy_checkout(tmp_path_factory.mktemp("broken"))
     training = checkout / "src/dalisuite/training"
     shutil.copy(CHECKOUT / "tests/injection.py", training)
-    entry, line = (training / "__main__.py").read_text(), "outcome = example.train(job)"
+    entry = (training / "__main__.py").read_text()
+    line = "outcome = _import_example(settings.framework).train(job)"
     assert line in entry
     hook = f"from dalisuite.training.injection import inject; inject(job); {line}"
     (training / "__main__.py").write_text(entry.replace(line, hook))
