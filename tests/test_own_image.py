@@ -74,4 +74,4 @@ def test_a_job_runs_in_an_image_pulled_from_a_registry(address, tmp_path):
     folder.run()
     assert folder.rows()["pulled"]["status"] == "pass"
     (link,) = folder.path.glob("resources/images/flax-own-????????????")
-    subprocess.run(["rm", "-rf", link.resolve()], check=True)  # no later run has this address
+    remove_tree(link.resolve())  # no later run has this address
