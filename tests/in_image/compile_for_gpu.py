@@ -46,6 +46,8 @@ def described(major):
     return get_topology_desc("gpu", "cuda", target_config=target, topology="1x1x1").devices[0]
 
 
+jax.default_backend = lambda: "gpu"  # the ResNets choose their convolutions by it
+
 for text in sys.argv[1:]:
     job = Job.parse(text, threads=1, checkpoint_every=1)
     steps, state = set_up(job, {})

@@ -7,6 +7,7 @@ import numpy as np
 import optax
 import packed
 import pytest
+from flax import nnx
 
 from dalisuite.errors import InputError
 from dalisuite.loading import Batch, Preprocess, evaluation_iterator, training_iterator
@@ -14,6 +15,7 @@ from dalisuite.training.flax.models import MODELS
 from dalisuite.training.flax.networks import as_network
 from dalisuite.training.flax.setup import initial_state
 from dalisuite.training.flax.steps import axis_of, layout_for, make_steps
+from dalisuite.training.resnet_parts import convolve
 
 SIDE, OPTIMIZER = 8, optax.sgd(0.05, momentum=0.9)
 OWN = Path(__file__).parent.parent / "own"
@@ -124,3 +126,13 @@ def test_resnets_have_the_usual_number_of_weights(model, count):
     logits, _ = jax.eval_shape(resnet.apply, variables, images, np.ones(2, bool), None)
     assert sum(leaf.size for leaf in jax.tree.leaves(weights)) == count
     assert logits.shape == (2, 1000)
+
+
+@pytest.mark.parametrize("side, kernel, stride", [(1, 3, 1), (2, 3, 2), (5, 1, 2), (7, 7, 2)])
+def test_a_tiny_map_is_convolved_as_flax_does_it_but_by_a_product(side, kernel, stride):
+    options = {"padding": kernel // 2, "use_bias": False, "rngs": nnx.Rngs(0)}
+    theirs = nnx.Conv(3, 4, (kernel, kernel), stride, **options)
+    maps = np.random.default_rng(0).normal(size=(2, side, side + 1, 3)).astype(np.float32)
+    ours = jax.jit(lambda x: convolve(x, theirs.kernel[...], stride, is_training=True))
+    np.testing.assert_allclose(ours(maps), theirs(maps), atol=1e-5)
+    assert "convolution" not in ours.lower(maps).as_text()

@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from dalisuite.training.resnet_parts import convolve, masked_mean
+
 
 class MaskedBatchNorm(nnx.Module):
     """Unlike `nnx.BatchNorm`, it leaves padding out and spans all devices under pmap too."""
@@ -19,31 +21,28 @@ class MaskedBatchNorm(nnx.Module):
         self.pmap_axis: str | None = None
 
     def __call__(self, x: jax.Array, mask: jax.Array) -> jax.Array:
-        def average(values: jax.Array) -> jax.Array:
-            sums = (mask.astype(x.dtype) @ values.mean((1, 2)), mask.sum())
-            total, count = jax.lax.psum(sums, self.pmap_axis) if self.pmap_axis else sums
-            return total / count
-
         mean, variance = self.mean[...], self.variance[...]
         if not self.use_running_average:
-            mean = average(x)
-            variance = average(jnp.square(x - mean))
+            mean = masked_mean(x, mask, self.pmap_axis)
+            variance = masked_mean(jnp.square(x - mean), mask, self.pmap_axis)
             self.mean[...] = 0.9 * self.mean[...] + 0.1 * mean
             self.variance[...] = 0.9 * self.variance[...] + 0.1 * variance
         return (x - mean) * jax.lax.rsqrt(variance + 1e-5) * self.scale[...] + self.bias[...]
 
 
 class ConvNorm(nnx.Module):
+    """`nnx.Conv` only holds the kernel, since `convolve` is quicker on small images."""
+
     def __init__(
         self, ins: int, outs: int, kernel: int, stride: int, rngs: nnx.Rngs, scale: float = 1.0
     ) -> None:
-        self.conv = nnx.Conv(
-            ins, outs, (kernel, kernel), stride, padding=kernel // 2, use_bias=False, rngs=rngs
-        )
+        self.conv = nnx.Conv(ins, outs, (kernel, kernel), use_bias=False, rngs=rngs)
+        self.stride = stride
         self.norm = MaskedBatchNorm(outs, scale)
 
     def __call__(self, x: jax.Array, mask: jax.Array) -> jax.Array:
-        return self.norm(self.conv(x), mask)
+        is_training = not self.norm.use_running_average
+        return self.norm(convolve(x, self.conv.kernel[...], self.stride, is_training), mask)
 
 
 class Block(nnx.Module):

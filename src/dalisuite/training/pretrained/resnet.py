@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 import jax
 import jax.numpy as jnp
 
+from dalisuite.training.resnet_parts import convolve, masked_mean
+
 
 @dataclass(frozen=True)
 class Training:
@@ -19,20 +21,12 @@ class Training:
     """Names the devices under pmap."""
     statistics: dict[str, jax.Array] = field(default_factory=dict)
 
-    def average(self, values: jax.Array) -> jax.Array:
-        """For each channel, over the real samples of all devices."""
-        sums = (self.mask.astype(values.dtype) @ values.mean((1, 2)), self.mask.sum())
-        total, count = jax.lax.psum(sums, self.axis) if self.axis else sums
-        return total / count
-
 
 def features(
     weights: Mapping[str, jax.Array], images: jax.Array, training: Training | None
 ) -> jax.Array:
     def layer(x: jax.Array, convolution: str, norm: str, stride: int) -> jax.Array:
-        # On a CPU, XLA's convolution over a tiny map is slow, and its gradient up to 40 times so.
-        convolve = _as_product if x.shape[1] <= (8 if training else 2) else _convolve
-        x = convolve(x, weights[f"{convolution}.weight"], stride)
+        x = convolve(x, weights[f"{convolution}.weight"], stride, training is not None)
         return _batch_norm(weights, norm, x, training)
 
     x = jax.nn.relu(layer(images, "conv1", "bn1", 2))
@@ -51,32 +45,14 @@ def features(
     return x.mean((1, 2))
 
 
-def _convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    padding, axes = [(len(kernel) // 2,) * 2] * 2, ("NHWC", "HWIO", "NHWC")
-    return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=axes)
-
-
-def _as_product(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    """`_convolve`, as one product of matrices."""
-    (count, height, width, channels), size = x.shape, len(kernel)
-    x = jnp.pad(x, [(0, 0), (size // 2,) * 2, (size // 2,) * 2, (0, 0)])
-    steps = (1, stride, stride, 1)
-    shifted = [
-        jax.lax.slice(x, (0, top, left, 0), (count, top + height, left + width, channels), steps)
-        for top, left in itertools.product(range(size), repeat=2)
-    ]
-    rows = jnp.concatenate(shifted, -1).reshape(-1, size * size * channels)
-    return (rows @ kernel.reshape(-1, kernel.shape[-1])).reshape(*shifted[0].shape[:3], -1)
-
-
 def _batch_norm(
     weights: Mapping[str, jax.Array], name: str, x: jax.Array, training: Training | None
 ) -> jax.Array:
     keys = f"{name}.running_mean", f"{name}.running_var"
     mean, variance = (weights[key] for key in keys)
     if training:
-        mean = training.average(x)
-        variance = training.average(jnp.square(x - mean))
+        mean = masked_mean(x, training.mask, training.axis)
+        variance = masked_mean(jnp.square(x - mean), training.mask, training.axis)
         for key, value in zip(keys, (mean, variance), strict=True):
             training.statistics[key] = 0.9 * weights[key] + 0.1 * value
     scale = weights[f"{name}.weight"] * jax.lax.rsqrt(variance + 1e-5)
