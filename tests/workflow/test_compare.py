@@ -100,6 +100,8 @@ def test_speed_is_compared_between_like_machines_only(copy):
 
     rewritten(copy, "performance", slowed)
     assert "speed fell by 67%" in cnn(REFERENCE, copy).regressions[0]
+    (script,) = [each for each in compare(REFERENCE, copy) if each.experiment == "flax-example"]
+    assert "images/s       not compared: nothing times a script's steps" in script.lines
     rewritten(
         copy, "provenance", lambda r: r | {"value": "99"} if r["key"] == "machine.cores" else None
     )

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from dalisuite.errors import InputError
 from dalisuite.results.check import check_results
-from dalisuite.results.noise import accuracy_margin, paired_margin, speed_margin
-from dalisuite.results.pairs import disagreements
+from dalisuite.results.noise import accuracy_margin, speed_margin
+from dalisuite.results.pairs import Scored, margin_of
 from dalisuite.results.tables import read_table
 from dalisuite.runtime.requirements import changes
 from dalisuite.workflow.config import resolve
@@ -32,8 +32,8 @@ class _Side:
     failures: list[str] = field(default_factory=list)
     accuracies: list[float] = field(default_factory=list)
     validations: list[float] = field(default_factory=list)
-    runs: dict[int, tuple[Path, float]] = field(default_factory=dict)
-    """By seed, the folder and the accuracy."""
+    runs: dict[int, Scored] = field(default_factory=dict)
+    """By seed."""
     samples: int = 1
     speeds: list[float] = field(default_factory=list)
     losses: dict[str, dict[str, dict[int, float]]] = field(default_factory=dict)
@@ -113,14 +113,14 @@ def _unrecorded_packages(results: Path, sides: dict[str, _Side]) -> dict[str, di
 def _accuracy(old: _Side, new: _Side, result: Comparison) -> None:
     before, after = statistics.mean(old.accuracies), statistics.mean(new.accuracies)
     same_test = old.facts.get("hashes.data.test") == new.facts.get("hashes.data.test")
-    margin = accuracy_margin(old.accuracies, new.accuracies, (old.samples, new.samples), same_test)
     seeds = f"{len(old.accuracies)} and {len(new.accuracies)} seed(s)"
     if same_test and old.runs.keys() == new.runs.keys():
-        pairs = [(old.runs[seed], new.runs[seed]) for seed in old.runs]
-        scores = [(a[1], b[1]) for a, b in pairs]
-        if counts := disagreements([(a[0], b[0]) for a, b in pairs], scores):
-            margin = paired_margin(old.accuracies, [b for _, b in scores], counts, old.samples)
-            seeds += ", sample by sample"
+        matching = [new.runs[seed] for seed in old.runs]
+        margin, is_paired = margin_of(list(old.runs.values()), matching, old.samples)
+        seeds += ", sample by sample" if is_paired else ""
+    else:
+        samples = old.samples, new.samples
+        margin = accuracy_margin(old.accuracies, new.accuracies, samples, same_test)
     result.lines.append(
         f"test accuracy  {before:.4f} -> {after:.4f} ({after - before:+.4f}; noise {margin:.4f}; "
         f"{seeds})"
@@ -164,7 +164,8 @@ def _speed(old: _Side, new: _Side, result: Comparison) -> None:
     if unlike := [key for key in _MACHINE if old.fact(key) != new.fact(key)]:
         why = f"the machines differ in {unlike[0].removeprefix('machine.')}"
     elif not (old.speeds and new.speeds):
-        why = "a run was too short to time"
+        is_script = "settings.script" in old.facts | new.facts
+        why = "nothing times a script's steps" if is_script else "a run was too short to time"
     elif abs(loads[0] - loads[1]) > _LOAD_TOLERANCE:
         why = f"other work took {loads[0]:.0%} and {loads[1]:.0%} of the cores; run with -j2"
     else:

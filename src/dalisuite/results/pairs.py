@@ -8,18 +8,22 @@ from pathlib import Path
 
 import numpy as np
 
+from dalisuite.results.noise import accuracy_margin, paired_margin
 
-def disagreements(
-    folders: Sequence[tuple[Path, Path]], accuracies: Sequence[tuple[float, float]]
-) -> list[int]:
-    """For each pair of runs, the test samples that just one gets right. Empty if any is unknown."""
-    counts = []
-    for pair, scores in zip(folders, accuracies, strict=True):
-        old, new = map(_right, pair, scores)
-        if old is None or new is None or len(old) != len(new):
-            return []
-        counts.append(int((old != new).sum()))
-    return counts
+Scored = tuple[Path, float]
+"""A run's folder and its test accuracy."""
+
+
+def margin_of(old: Sequence[Scored], new: Sequence[Scored], samples: int) -> tuple[float, bool]:
+    """For the same seeds and test data: the noise, and whether it was found sample by sample."""
+    before, after = ([accuracy for _, accuracy in side] for side in (old, new))
+    disagreements = []
+    for a, b in zip(old, new, strict=True):
+        first, second = _right(*a), _right(*b)
+        if first is None or second is None or len(first) != len(second):
+            return accuracy_margin(before, after, (samples, samples)), False
+        disagreements.append(int((first != second).sum()))
+    return paired_margin(before, after, disagreements, samples), True
 
 
 def _right(folder: Path, accuracy: float) -> np.ndarray | None:

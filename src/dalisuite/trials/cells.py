@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from dalisuite.results import noise
 from dalisuite.results.gates import Verdict
 from dalisuite.results.outcome import Outcome
-from dalisuite.results.pairs import disagreements
+from dalisuite.results.pairs import margin_of
 from dalisuite.trials.divergence import first_divergence
 from dalisuite.trials.stacks import Stack
 from dalisuite.trials.trial import Trial
@@ -88,14 +88,9 @@ def _accuracy(outcome: Outcome) -> float:
 
 
 def _accuracy_change(old: Sequence[Outcome], new: Sequence[Outcome]) -> tuple[bool, str]:
-    before, after = ([_accuracy(outcome) for outcome in side] for side in (old, new))
-    samples = old[0].samples("test")
-    folders = [(a.folder, b.folder) for a, b in zip(old, new, strict=True)]
-    if counts := disagreements(folders, list(zip(before, after, strict=True))):
-        margin = noise.paired_margin(before, after, counts, samples)
-    else:
-        margin = noise.accuracy_margin(before, after, (samples, samples))
-    means = statistics.mean(before), statistics.mean(after)
+    before, after = ([(each.folder, _accuracy(each)) for each in side] for side in (old, new))
+    margin, _ = margin_of(before, after, old[0].samples("test"))
+    means = [statistics.mean(map(_accuracy, side)) for side in (old, new)]
     text = f"test accuracy {means[0]:.4f} -> {means[1]:.4f} (noise {margin:.4f})"
     return means[0] - means[1] > margin, text
 
