@@ -85,6 +85,12 @@ def passed_variables(gpus: list[str] | None = None) -> dict[str, str]:
     return {f"APPTAINERENV_{name}": value for name, value in passed.items()}
 
 
+def check_command(image: Path, *folders: Path) -> list[str]:
+    """Start a command that sees no home and no working folder, only `folders`."""
+    apart = ["--no-home", "--pwd", "/"]
+    return [tool("apptainer"), "exec", *flags(), *binds(folders), *apart, str(image)]
+
+
 def exec_command(image: str | Path, *more_flags: str, home: Path | None = None) -> list[str]:
     """Start a command in an image as Snakemake does, with the working folder as its home."""
     chosen = shlex.split(os.environ[_ARGUMENTS]) if _ARGUMENTS in os.environ else flags()

@@ -10,12 +10,10 @@ import sys
 import time
 from pathlib import Path
 
-from filelock import FileLock
-
 from dalisuite.errors import InputError
 from dalisuite.paths import cache_dir
 from dalisuite.runtime import apptainer, rootfs
-from dalisuite.runtime.cache import remove_tree
+from dalisuite.runtime.cache import building
 from dalisuite.runtime.images import Image
 from dalisuite.runtime.installers import tool
 
@@ -41,13 +39,9 @@ def ensure_image(image: Image) -> Path:
 
     if found := ready():
         return found
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / f".{image.label}.lock"):
+    with building(folder / image.label) as scratch:
         if found := ready():  # another run built it while this one waited
             return found
-        scratch = folder / f".{image.label}.building"
-        remove_tree(scratch)
-        scratch.mkdir()
         try:
             built = _build(image, scratch, unpack=sif if sif.exists() else None)
             return built.rename(sandbox if built.is_dir() else sif)
@@ -56,8 +50,6 @@ def ensure_image(image: Image) -> Path:
                 f"building {image.label} failed in {Path(error.cmd[0]).name}, whose messages are "
                 "above; `dalisuite doctor` checks the usual causes"
             ) from None
-        finally:
-            remove_tree(scratch)
 
 
 def _build(image: Image, scratch: Path, unpack: Path | None) -> Path:
@@ -144,5 +136,4 @@ def _check(image: Image, path: Path) -> None:
 
 
 def _run(path: Path, command: list[str]) -> int:
-    start = [tool("apptainer"), "exec", *apptainer.flags(), "--no-home", "--pwd", "/", str(path)]
-    return subprocess.run([*start, *command], stdout=sys.stderr).returncode
+    return subprocess.run([*apptainer.check_command(path), *command], stdout=sys.stderr).returncode

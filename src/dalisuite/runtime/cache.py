@@ -7,7 +7,10 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from dalisuite.datasets.builtin import BUILTINS, FILES
 from dalisuite.digests import MEMORY
@@ -48,6 +51,29 @@ def remove_tree(path: Path) -> None:
     shutil.rmtree(path)
 
 
+def lock_of(entry: Path) -> FileLock:
+    return FileLock(entry.with_name(f".{entry.name}.lock"))
+
+
+@contextlib.contextmanager
+def building(entry: Path) -> Iterator[Path]:
+    """An empty folder beside `entry`, for one process at a time. What is left in it goes."""
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    scratch = entry.with_name(f".{entry.name}.building")
+    with lock_of(entry):
+        remove_tree(scratch)
+        scratch.mkdir()
+        try:
+            yield scratch
+        finally:
+            remove_tree(scratch)
+
+
+def discard(entry: Path) -> None:
+    """Renamed first, so that a half-removed entry never passes for a whole one."""
+    remove_tree(entry.rename(entry.with_name(f".{entry.name}.removing")))
+
+
 def entries() -> list[Path]:
     return [entry for entry in _written() if entry.suffix != ".lock"]
 
@@ -68,8 +94,6 @@ def size_bytes(path: Path) -> int:
 
 def clear(only_trials: bool = False) -> None:
     """Remove all that dalisuite wrote, but the environment that runs this command."""
-    from filelock import FileLock, Timeout
-
     chosen = [e for e in _written() if not only_trials or e.name.lstrip(".").startswith("trial-")]
     for lock in (e for e in chosen if e.match("images/*.lock") or e.match("stacks/*.lock")):
         try:
@@ -79,8 +103,7 @@ def clear(only_trials: bool = False) -> None:
             raise InputError(f"{lock.stem[1:]} is being built; try again when that ends") from None
     for entry in chosen:
         if entry.resolve().with_suffix("") != Path(sys.prefix).resolve():
-            # Renamed first, so that a half-removed image never passes for a whole one.
-            remove_tree(entry.rename(entry.with_name(f".{entry.name}.removing")))
+            discard(entry)
             with contextlib.suppress(OSError):  # unless it holds more
                 if entry.parent != cache_dir():
                     entry.parent.rmdir()

@@ -84,8 +84,7 @@ class Image:
     @property
     def versions(self) -> dict[str, str]:
         """Of its Python packages. Unknown for a user's image, and for a stack not yet locked."""
-        lock = Path(self.lock or self.ingredients["wheels"])
-        return locked_versions(lock) if lock.exists() and not self.source else {}
+        return {} if self.source else locked_versions(Path(self.lock or self.ingredients["wheels"]))
 
     @property
     def ingredients(self) -> dict[str, Path]:

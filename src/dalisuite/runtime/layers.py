@@ -10,11 +10,9 @@ import sys
 import time
 from pathlib import Path
 
-from filelock import FileLock
-
 from dalisuite.errors import InputError
 from dalisuite.runtime import apptainer
-from dalisuite.runtime.cache import TRIAL_DOWNLOADS, layers_dir, remove_tree
+from dalisuite.runtime.cache import TRIAL_DOWNLOADS, building, discard, layers_dir, lock_of
 from dalisuite.runtime.images import LINKER, Image
 from dalisuite.runtime.installers import installer_environment, tool, uv_reason
 from dalisuite.runtime.requirements import lock_entries
@@ -31,19 +29,13 @@ class BadStack(InputError):
 def ensure_layer(image: Image, base: Path) -> Path:
     """`base` is the path of the locked image. A layer gets its name once its imports work."""
     layer = _place(image)
-    layer.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(layer.with_name(f".{layer.name}.lock")):
-        if layer.is_dir():
-            return layer
-        start, scratch = time.monotonic(), layer.with_name(f".{layer.name}.building")
-        remove_tree(scratch)
-        scratch.mkdir()
-        try:
+    with building(layer) as scratch:
+        if not layer.is_dir():
+            start = time.monotonic()
             _build(image, base, scratch)
             print(f"{image.label}: ready ({time.monotonic() - start:.0f} s)", flush=True)
-            return scratch.rename(layer)
-        finally:
-            remove_tree(scratch)
+            scratch.rename(layer)
+    return layer
 
 
 def discard_layer(image: Image) -> None:
@@ -51,9 +43,9 @@ def discard_layer(image: Image) -> None:
     if not (image.is_trial and image.has_layer):
         return
     layer = _place(image)
-    with FileLock(layer.with_name(f".{layer.name}.lock")):
+    with lock_of(layer):
         if layer.is_dir():
-            remove_tree(layer.rename(layer.with_name(f".{layer.name}.removing")))
+            discard(layer)
     if installed := _difference(image)[0]:
         command = [tool("uv"), "cache", "clean", "--quiet", *installed]
         subprocess.run(command, env=_environment(image), capture_output=True)
@@ -103,8 +95,7 @@ def _build(image: Image, base: Path, layer: Path) -> None:
 
 
 def _inside(base: Path, layer: Path, command: list[str]) -> subprocess.CompletedProcess[str]:
-    start = [tool("apptainer"), "exec", *apptainer.flags(), *apptainer.binds([layer])]
-    start += ["--no-home", "--pwd", "/", str(base)]
+    start = apptainer.check_command(base, layer)
     done = subprocess.run([*start, *command], capture_output=True, text=True, errors="replace")
     sys.stderr.write(done.stdout + done.stderr)
     return done

@@ -10,14 +10,13 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from dalisuite.errors import InputError
+from dalisuite.runtime.requirements import locked_versions, text_of
 
 
 def require_locked(envs: Path) -> None:
     """Images are built from the locks alone, so such a pin would change nothing."""
     for source in sorted(envs.glob("*.in")):
-        lock = source.with_suffix(".lock")
-        pins = re.findall(r"^([\w.-]+)==?([^=\s]+)", _text(lock), re.MULTILINE)
-        locked = {canonicalize_name(name): version for name, version in pins}
+        locked = locked_versions(source.with_suffix(".lock"))
         for line in _lines(source):
             wanted = _requirement(source, line)
             found = locked.get(canonicalize_name(wanted.name))
@@ -33,12 +32,8 @@ def listed(source: Path) -> list[Requirement]:
     return [_requirement(source, line) for line in _lines(source)]
 
 
-def _text(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
-
-
 def _lines(source: Path) -> Iterator[str]:
-    for line in (line.partition("#")[0].strip() for line in _text(source).splitlines()):
+    for line in (line.partition("#")[0].strip() for line in text_of(source).splitlines()):
         if line.startswith("-r "):
             yield from _lines(source.with_name(line[3:].strip()))
         elif line and not line.startswith("-"):

@@ -13,7 +13,7 @@ from dalisuite.errors import InputError
 
 # `dali` on an index is another project, which would install, change nothing and pass.
 _ALIASES = dict.fromkeys(["dali", "nvidia-dali"], "nvidia-dali-cuda120")
-_ENTRY = re.compile(r"^([\w.-]+)==([^\s;]+).*", re.MULTILINE)
+_ENTRY = re.compile(r"^([\w.-]+)==?([^=\s;]+).*", re.MULTILINE)  # uv's form, or conda's
 
 
 def parse_requirement(text: str) -> Requirement:
@@ -33,14 +33,19 @@ def parse_requirement(text: str) -> Requirement:
     return wanted
 
 
+def text_of(file: Path) -> str:
+    """Of a lock or a list of packages. A missing one names none."""
+    return file.read_text(encoding="utf-8-sig", errors="replace") if file.exists() else ""
+
+
 def lock_entries(lock: Path) -> dict[str, str]:
     """Each package's line, with its hashes."""
-    text = lock.read_text(encoding="utf-8-sig", errors="replace").replace("\\\n", " ")
+    text = text_of(lock).replace("\\\n", " ")
     return {canonicalize_name(m[1]): " ".join(m[0].split()) for m in _ENTRY.finditer(text)}
 
 
 def locked_versions(lock: Path) -> dict[str, str]:
-    return {name: re.split("==|[ ;]", line)[1] for name, line in lock_entries(lock).items()}
+    return {canonicalize_name(m[1]): m[2] for m in _ENTRY.finditer(text_of(lock))}
 
 
 def changes(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
