@@ -12,8 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import lmdb
-
+from dalisuite.datasets.store.writer import write_lmdb
 from dalisuite.datasets.unlabelled import Unlabelled, unlabelled_images
 from dalisuite.errors import InputError
 from dalisuite.files import write_json
@@ -91,15 +90,11 @@ def _packs(images: Iterator[Unlabelled]) -> Iterator[Pack]:
 
 
 def _write(folder: Path, pack: Pack, model: Model) -> None:
-    room = (1 << 20) + sum(3 * len(record) + 128 for _, record in pack) >> 16 << 16
     try:
-        with lmdb.open(str(folder), room, lock=False, sync=False, lib_version=0) as database:
-            with database.begin(write=True) as transaction:
-                records = ((record_key(n), record) for n, (_, record) in enumerate(pack))
-                transaction.cursor().putmulti(records, append=True)
-    except lmdb.Error as error:
+        write_lmdb(folder, [[(record_key(n), record) for n, (_, record) in enumerate(pack)]])
+    except OSError as error:
         raise InputError(
-            f"cannot write to {folder} ({error}); set TMPDIR to a larger disk"
+            f"cannot write to {folder} ({error.strerror}); set TMPDIR to a larger disk"
         ) from None
     packing = model.description.preprocessing["packing"]
     shape = [*(packing["size"] or (None, None)), packing["channels"]]

@@ -39,7 +39,7 @@ def write_split(
     order = shuffled(positions, spool.digests, labels, seed)
     entries = spool.read(order, labels)
     with open(folder / ORIGINS, "wb") as origins:
-        _write_lmdb(folder, _batches(progress(entries, name, "wrote", lambda: len(order)), origins))
+        write_lmdb(folder, _batches(progress(entries, name, "wrote", lambda: len(order)), origins))
     data = folder / "data.mdb"
     manifest = Manifest(
         samples=len(order),
@@ -66,7 +66,7 @@ def _batches(
     yield batch
 
 
-def _write_lmdb(folder: Path, batches: Iterable[list[tuple[bytes, bytes]]]) -> None:
+def write_lmdb(folder: Path, batches: Iterable[list[tuple[bytes, bytes]]]) -> None:
     # The file stores its map size, which therefore follows from the records alone.
     map_size = 2**20
     try:
