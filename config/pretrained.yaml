@@ -1,4 +1,4 @@
-# The table in docs/pretrained.md: 300 Fashion-MNIST images to train on, 300 for validation.
+# The table in docs/pretrained.md: 600 Fashion-MNIST images, half of them held out for validation.
 select: [scratch, head, all-64, dinov2-head-56, dinov2-all-56]
 
 datasets:

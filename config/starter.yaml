@@ -9,15 +9,16 @@ device: auto  # auto, cpu or gpu
 datasets:
   my-images:
     builtin: mnist  # for your own images, replace this line with the ones below
-    # train: data/train    # class folders, a list, a CSV, IDX, TFRecord, Parquet, an LMDB or s3://
-    # test: data/test.csv  # without it, a fifth of `train` is held out
+    # train: data/train    # class folders, a table, arrays, shards, an LMDB, a zip or tar, or s3://
+    # test: data/test.csv  # without it, the source's own split is used, or a fifth is held out
     # size: [64, 64]       # without it, photos are cropped to 224 as they load
     # channels: 3
 
 experiments:
   my-cnn:
     framework: flax  # or paxml
-    model: cnn  # Flax also has mlp, resnet18 and resnet50; or your own, as FILE.py:Name
+    model: cnn  # Flax also has mlp, wide-cnn, resnet18 and resnet50; or your own, as FILE.py:Name
+    # pretrained: timm/resnet18.a1_in1k  # in place of `model`, for a few hundred photos
     dataset: my-images
     epochs: 2
     batch_size: 64  # over all devices

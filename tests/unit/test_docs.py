@@ -1,7 +1,14 @@
+import dataclasses
 import re
 
 import pytest
+import typer
 from working import CHECKOUT
+
+from dalisuite.cli import app
+from dalisuite.datasets.spec import DatasetSpec
+from dalisuite.workflow.config import SCHEMA
+from dalisuite.workflow.config_files import read_config
 
 PAGES = [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md"), *CHECKOUT.glob("[cr]*/README.md")]
 
@@ -18,3 +25,22 @@ def test_every_link_leads_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: str(page.relative_to(CHECKOUT)))
+def test_no_table_has_two_rows_for_one_thing(page):
+    for table in re.findall(r"(?:^\|.*\n)+", page.read_text(), re.MULTILINE):
+        firsts = [row.split("|")[1] for row in table.splitlines()]
+        assert sorted(firsts) == sorted(set(firsts))
+
+
+def test_every_command_and_every_key_has_a_row():
+    def named_in(page):
+        firsts = re.findall(r"^\|([^|]*)", (CHECKOUT / page).read_text(), re.MULTILINE)
+        return set(re.findall(r"`([\w-]+)", "".join(firsts)))
+
+    schema = read_config(SCHEMA)
+    assert set(typer.main.get_command(app).commands) <= named_in("docs/commands.md")
+    keys = {*schema["properties"], *schema["$defs"]["experiment"]["properties"]}
+    assert keys <= named_in("config/README.md")
+    assert {key.name for key in dataclasses.fields(DatasetSpec)} <= named_in("docs/own-images.md")
