@@ -9,6 +9,7 @@ import argparse
 import math
 import os
 import tempfile
+import warnings
 
 # DALI's threads synchronise the GPU, which would break XLA's capture of CUDA graphs.
 os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_gpu_enable_command_buffer="
@@ -188,6 +189,7 @@ class Experiment(base_experiment.BaseExperiment):
 # %%
 logdir = options.logdir or tempfile.mkdtemp(prefix="paxml-example-", dir="results")
 flags.FLAGS(["paxml_mnist"])  # Paxml reads its flags, and fails unless they have been parsed
+warnings.filterwarnings("ignore", "Explicitly requested dtype float64")  # Paxml's, at each summary
 train_and_evaluate(
     Experiment(), logdir, maybe_use_persistence_checkpointing=False, eval_on_test=True
 )

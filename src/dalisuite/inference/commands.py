@@ -39,7 +39,7 @@ def export(
     out: Annotated[Path, typer.Argument(metavar="OUT.onnx")],
     configfile: ConfigFile = None,
 ) -> None:
-    """Write a model as ONNX, if onnxruntime then gives the model's logits."""
+    """Write a model as ONNX. It is kept only if onnxruntime gives the model's logits."""
     from dalisuite.inference.exporting import write_onnx
     from dalisuite.inference.models import open_model
     from dalisuite.inference.workers import workers_for

@@ -94,5 +94,5 @@ def check_command(image: Path, *folders: Path) -> list[str]:
 def exec_command(image: str | Path, *more_flags: str, home: Path | None = None) -> list[str]:
     """Start a command in an image as Snakemake does, with the working folder as its home."""
     chosen = shlex.split(os.environ[_ARGUMENTS]) if _ARGUMENTS in os.environ else flags()
-    start = [tool("apptainer"), "exec", "--home", str(home or Path.cwd())]
+    start = [tool("apptainer"), "--quiet", "exec", "--home", str(home or Path.cwd())]
     return [*start, *chosen, *more_flags, str(image)]
