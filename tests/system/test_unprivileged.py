@@ -50,7 +50,7 @@ def test_the_main_job_passes_then_runs_offline(home):
 
     both = [start("work one"), start("work two", "--config", "select=[flax-cnn]")]
     assert [process.wait() for process in both] == [0, 0]
-    assert [row["status"] for row in table(home / "work one/results", "accuracy")] == ["pass"] * 4
+    assert [row["status"] for row in table(home / "work one/results", "accuracy")] == ["pass"] * 6
     assert [path.suffix for path in images.glob("[!.]*")] == [".sandbox"] * 2
 
     for name in ("results", "resources"):
