@@ -63,13 +63,15 @@ def test_a_sharded_padded_step_matches_one_device_on_the_real_samples(data, mode
     *_, batch = training_iterator(data, 16, **layout).epoch()
     assert np.asarray(batch.mask).reshape(2, -1).sum(1).tolist() == [5, 6]
     alone, _ = steps_on(model, 1, "jit")
-    before = start(model)
-    theirs = sharded.single(sharded.train(sharded.replicate(before), batch, 1)[0])
-    ours = alone.single(alone.train(alone.replicate(before), real_samples(batch), 1)[0])
+    # In float32, the order of a sum can tip a ReLU's input across zero, and so change a gradient.
+    before = jax.tree.map(np.float64, start(model))
+    with jax.enable_x64(True):
+        theirs = sharded.single(sharded.train(sharded.replicate(before), batch, 1)[0])
+        ours = alone.single(alone.train(alone.replicate(before), real_samples(batch), 1)[0])
     for old, a, b in zip(*map(jax.tree.leaves, (before, theirs, ours)), strict=True):
         change = np.abs(b - old).max()
         assert change > 0
-        assert np.abs(a - b).max() <= 0.01 * change + 1e-6
+        assert np.abs(a - b).max() <= 1e-9 * change
 
 
 @pytest.mark.parametrize("model", ["nnx", "linen"])
