@@ -5,7 +5,7 @@ import random
 import shutil
 
 import pytest
-from working import Folder, draw_images, slow, table
+from working import Folder, draw_images, table
 
 from dalisuite import runs
 from dalisuite.errors import InputError
@@ -139,7 +139,8 @@ EDITS = [
 ]
 
 
-@pytest.mark.parametrize("seed, rounds", [(0, 2), slow(1, 10)])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed, rounds", [(0, 2), (1, 10)])
 def test_green_is_true_and_no_finished_run_vanishes(tmp_path, seed, rounds):
     user = User(tmp_path, seed)
     steps = [User.run]

@@ -33,7 +33,7 @@ def killed_beside_unbroken(tmp_path, settings, **afterwards):
     return folder
 
 
-@pytest.mark.parametrize("kind", ["nnx", slow("linen"), "praxis"])
+@pytest.mark.parametrize("kind", ["nnx", slow("linen"), slow("praxis")])
 def test_a_killed_job_continues_and_ends_as_an_unbroken_one(tmp_path, kind):
     settings = {**LONG, **OWN_MODELS[kind], "min_accuracy": 0.6}
     folder = killed_beside_unbroken(tmp_path, settings, checkpoint_every=60)
@@ -48,7 +48,8 @@ def test_a_killed_job_continues_and_ends_as_an_unbroken_one(tmp_path, kind):
         assert rows["killed"] == rows["unbroken"] != []
 
 
-@pytest.mark.parametrize("framework", ["flax", slow("paxml")])
+@pytest.mark.slow
+@pytest.mark.parametrize("framework", ["flax", "paxml"])
 def test_a_job_killed_on_two_devices_continues_on_one(tmp_path, framework):
     from safetensors.numpy import load_file
 

@@ -66,6 +66,7 @@ def test_bisect_survives_a_kill_finds_the_release_and_blames_the_data(folder, in
     assert set(layers_dir().glob("trial-flax-*")) <= before
 
 
+@pytest.mark.slow
 def test_bisect_checks_its_ends_and_passes_over_what_does_not_install(folder, index):
     done = folder.suite("bisect", NAME, "--good", "1.1", "--bad", "1.0", *CONFIG, **index)
     assert done.returncode == 1 and "--bad 1.0 is no worse than 1.1" in done.stdout
