@@ -28,7 +28,7 @@ onerror:
 rule all:
     default_target: True
     input:
-        inputs.run_files(context),
-        expand("results/tables/{table}.tsv", table=TABLES),
-        "results/report.html",
-        "results/passed.txt",
+        runs=inputs.run_files(context),
+        tables=expand("results/tables/{table}.tsv", table=TABLES),
+        report="results/report.html",
+        verdict="results/passed.txt",

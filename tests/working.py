@@ -1,5 +1,6 @@
 """Working folders for tests that run the real workflow, on a few hundred digits."""
 
+import contextlib
 import csv
 import json
 import os
@@ -145,6 +146,16 @@ class Folder:
         done = self.suite("run", *arguments, "--configfile", "my.yaml", **variables)
         assert done.returncode == code, done.output[-6000:]
         return done
+
+    def run_on_a_terminal(self, *arguments):
+        ours, theirs = os.openpty()
+        command = [self.checkout / "suite", "run", *arguments, "--configfile", "my.yaml"]
+        with subprocess.Popen(command, cwd=self.path, stdout=theirs, stderr=theirs):
+            os.close(theirs)
+            lines = []
+            with open(ours) as terminal, contextlib.suppress(OSError):  # EIO at its end
+                lines.extend(terminal)
+        return "".join(lines)
 
     def start(self, *arguments, **variables):
         with open(self.path / "started.log", "w") as log:

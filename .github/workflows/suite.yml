@@ -19,21 +19,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
 
-      - uses: mamba-org/setup-micromamba@v2
-
-      - name: Allow user namespaces, which Apptainer needs
-        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-
-      - name: Make room for building the images
-        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
-
-      - name: Restore the images and the data
-        uses: actions/cache@v4
-        with:
-          path: |
-            ~/.cache/dalisuite/images
-            ~/.cache/dalisuite/data
-          key: dalisuite-${{ hashFiles('envs/*.lock', 'containers/*', 'src/dalisuite/runtime/rootfs.py') }}
+      - uses: ./.github/actions/prepare
 
       - name: Run the suite
         run: ./suite run
@@ -52,6 +38,34 @@ jobs:
             !results/**/data.mdb
             !results/**/checkpoints/**
 
+  tests:
+    name: Linters and tests, ${{ matrix.shard }} of 3
+    if: ${{ github.event_name != 'schedule' }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2, 3]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/prepare
+      - run: .ci/run --shard ${{ matrix.shard }}/3
+
+  slow:
+    name: Slow tests, ${{ matrix.shard }} of 3
+    if: ${{ github.event_name == 'schedule' || github.event_name == 'workflow_dispatch' }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 180
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2, 3]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/prepare
+      - run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" ./suite test --slow --shard ${{ matrix.shard }}/3
+
   newest:
     name: Try the newest DALI, JAX and Flax
     if: ${{ github.event_name == 'schedule' || github.event_name == 'workflow_dispatch' }}
@@ -60,21 +74,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
 
-      - uses: mamba-org/setup-micromamba@v2
-
-      - name: Allow user namespaces, which Apptainer needs
-        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-
-      - name: Make room for building the images
-        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
-
-      - name: Restore the images and the data
-        uses: actions/cache/restore@v4
-        with:
-          path: |
-            ~/.cache/dalisuite/images
-            ~/.cache/dalisuite/data
-          key: dalisuite-${{ hashFiles('envs/*.lock', 'containers/*', 'src/dalisuite/runtime/rootfs.py') }}
+      - uses: ./.github/actions/prepare
 
       # Paxml holds its image to an old JAX, so only Flax's experiments can move.
       - name: Try them beside the locked versions

@@ -24,9 +24,9 @@ import lmdb
 import numpy as np
 
 import dalisuite
-from dalisuite.files import file_sha256, write_json
+from dalisuite.common.files import file_sha256, write_json
+from dalisuite.formats.records import Manifest, encode_record, record_key
 from dalisuite.loading import Preprocess, training_iterator
-from dalisuite.records import Manifest, encode_record, record_key
 
 SIZES, SHAPE, TURNS = (60_000, 6_000_000), (8, 8, 1), 3
 

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from dalisuite.records import Manifest, decode_record, open_records, read_manifest
+from dalisuite.formats.records import Manifest, decode_record, open_records, read_manifest
 
 Batches = Iterator[tuple[Any, Any]]
 """Endless images and labels. Images are uint8, or float32 if the loader has normalised them."""

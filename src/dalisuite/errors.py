@@ -1,7 +1,5 @@
 """The one kind of error that reaches users as a message and not as a traceback."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Where the package, the workflow's files and the shared cache are."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

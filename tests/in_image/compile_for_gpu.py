@@ -10,9 +10,9 @@ import jax
 import numpy as np
 from jax.experimental.topologies import get_topology_desc
 
+from dalisuite.jobs.job import Job
 from dalisuite.loading import Batch
 from dalisuite.training.flax.setup import set_up
-from dalisuite.training.harness.job import Job
 
 # Multiprocessors, and the kilobytes of shared memory in each, of an A100 and an H100.
 GPUS = {8: (108, 164), 9: (132, 228)}

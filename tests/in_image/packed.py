@@ -7,8 +7,8 @@ import lmdb
 import numpy as np
 from PIL import Image
 
-from dalisuite.files import file_sha256, write_json
-from dalisuite.records import Manifest, encode_record, record_key
+from dalisuite.common.files import file_sha256, write_json
+from dalisuite.formats.records import Manifest, encode_record, record_key
 
 
 def write(folder, images, labels, classes, shape, encoding):

@@ -11,15 +11,14 @@ import timm
 import torch
 import transformers
 
-from dalisuite.training.pretrained.backbone import Backbone, read_published
-from dalisuite.training.pretrained.resnet import Training
+from dalisuite.training.pretrained.backbone import Backbone, Training, read_published
 
 PUBLISHED = Path(os.environ["PUBLISHED"])
 
 
 def ours(name):
     record = json.loads((PUBLISHED / name / "weights.json").read_text())
-    weights = read_published(PUBLISHED / name / "model.safetensors")
+    weights = read_published(record["backbone"]["kind"], PUBLISHED / name / "model.safetensors")
     return record, Backbone(**record["backbone"]), weights
 
 

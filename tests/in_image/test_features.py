@@ -8,9 +8,9 @@ import packed
 import pytest
 from safetensors.numpy import save_file
 
+from dalisuite.jobs.job import Job, Settings
 from dalisuite.loading import Preprocess
 from dalisuite.training.harness.iterators import arrays_of, open_split
-from dalisuite.training.harness.job import Job, Settings
 from dalisuite.training.pretrained import features
 from dalisuite.training.pretrained.finetuning import Finetuning
 

@@ -17,10 +17,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import dalisuite
 from dalisuite.errors import InputError
+from dalisuite.formats.records import read_manifest
 from dalisuite.loading import Preprocess, evaluation_iterator, order, training_iterator
 from dalisuite.loading.mapped import MappedRecords
 from dalisuite.loading.placement import to_host
-from dalisuite.records import read_manifest
 
 KINDS = {
     "raw": (lambda folder: packed.numbered(folder, 53), Preprocess()),

@@ -4,7 +4,7 @@ import time
 import jax.numpy as jnp
 import packed
 
-from dalisuite.training.harness.job import Job, Settings
+from dalisuite.jobs.job import Job, Settings
 from dalisuite.training.harness.meter import Meter
 
 

@@ -10,9 +10,9 @@ import jax
 import numpy as np
 import pytest
 
-from dalisuite import saved_model
+from dalisuite.common.files import write_json
 from dalisuite.errors import InputError
-from dalisuite.files import write_json
+from dalisuite.formats import saved_model
 from dalisuite.training.harness.model_folder import write_weights
 from dalisuite.training.harness.own_code import import_file
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import jax.numpy as jnp
 
+from dalisuite.jobs.job import Job
 from dalisuite.loading import BatchIterator
 from dalisuite.training.flax.models import MLP
-from dalisuite.training.harness.job import Job
 
 draw = BatchIterator.__next__
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from tensorboard.summary import Writer
 
-from dalisuite.records import decode_record, open_records
+from dalisuite.formats.records import decode_record, open_records
 
 parser = argparse.ArgumentParser()
 for flag in ("--train", "--test", "--logdir"):

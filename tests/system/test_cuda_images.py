@@ -9,13 +9,13 @@ import sys
 import pytest
 from working import CHECKOUT, QUICK, Folder
 
+from dalisuite.plan import built_in
+from dalisuite.plan.config import resolve
+from dalisuite.plan.planner import Planner
 from dalisuite.runtime import apptainer
 from dalisuite.runtime.build import ensure_image
 from dalisuite.runtime.generations import SUPPORTED
 from dalisuite.runtime.images import choose_image
-from dalisuite.workflow import built_in
-from dalisuite.workflow.config import resolve
-from dalisuite.workflow.plan import Planner
 
 pytestmark = pytest.mark.slow
 

@@ -1,4 +1,4 @@
-"""With a GPU, `./suite test` runs all of these. The logic of `doctor --gpu` needs none."""
+"""With a GPU, `./suite test --full` runs all of these. The logic of `doctor --gpu` needs none."""
 
 import os
 from unittest import mock
@@ -18,6 +18,14 @@ needs_gpu = pytest.mark.skipif(not GPUS, reason="no GPU")
 
 def supported(name):
     return not misfit(choose_image(name, "cuda", None), capabilities())
+
+
+@pytest.fixture
+def usable():
+    """On a GPU that no image supports, a test would check nothing."""
+    names = list(filter(supported, IMAGES))
+    assert names, f"no image has code for compute capability {', '.join(capabilities())}"
+    return names
 
 
 @pytest.fixture
@@ -45,21 +53,21 @@ def test_the_doctors_jobs_notice_wrong_results(tmp_path):
 
 
 @needs_gpu
-def test_the_doctors_jobs_pass_on_the_gpus(own_variables):
-    images = [choose_image(name, "cuda", None) for name in IMAGES if supported(name)]
-    assert images and [f for f in gpu_doctor.examine_gpus(images) if f.status != "ok"] == []
+def test_the_doctors_jobs_pass_on_the_gpus(own_variables, usable):
+    images = [choose_image(name, "cuda", None) for name in usable]
+    assert [f for f in gpu_doctor.examine_gpus(images) if f.status != "ok"] == []
 
 
 @needs_gpu
-def test_the_default_run_used_the_gpus_that_it_could():
-    for row in table(RESULTS, "accuracy"):
-        fits = int(row["devices"]) <= GPUS and supported(row["framework"])
-        assert row["backend"] == ("gpu" if fits else "cpu")
+def test_the_default_run_used_the_gpus_that_it_could(usable):
+    rows = table(RESULTS, "accuracy")
+    fit = [int(row["devices"]) <= GPUS and row["framework"] in usable for row in rows]
+    assert any(fit) and [row["backend"] == "gpu" for row in rows] == fit
 
 
 @needs_gpu
-def test_mixed_decoding_delivers_the_stored_pixels(tmp_path):
-    for name in filter(supported, IMAGES):
+def test_mixed_decoding_delivers_the_stored_pixels(tmp_path, usable):
+    for name in usable:
         run_tests(
             name,
             "gpu_pixels.py",

@@ -10,14 +10,13 @@ from pathlib import Path
 import pytest
 from working import CHECKOUT, OWN, QUICK, Folder, copy_checkout, table
 
-pytestmark = pytest.mark.slow
+from dalisuite.runtime.installers import installer_environment, tool
 
 
 def without_the_host_environment():
     host = str(Path(sys.executable).parent)
     path = [folder for folder in os.environ["PATH"].split(":") if folder != host]
-    variables = {key: value for key, value in os.environ.items() if not key.startswith("PYTHON")}
-    return {**variables, "PATH": ":".join(path)}
+    return {**installer_environment(), "PATH": ":".join(path)}
 
 
 def call(*command, cwd):
@@ -28,27 +27,39 @@ def call(*command, cwd):
 def programs(request, tmp_path_factory):
     root = tmp_path_factory.mktemp(request.param)
     source = copy_checkout(root / "source")
-    call(sys.executable, "-m", "venv", root / "venv", cwd=root)
-    pip = root / "venv/bin/pip"
+    uv = [tool("uv"), "--quiet"]  # several times as quick as pip
+    call(*uv, "venv", "--python", sys.executable, root / "venv", cwd=root)
     if request.param == "wheel":
-        call(pip, "wheel", "-q", "--no-deps", source, cwd=root)
+        call(
+            *uv, "build", "--wheel", "--python", sys.executable, "--out-dir", root, source, cwd=root
+        )
         (package,) = root.glob("*.whl")
     else:
         author = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
         for words in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "All"]):
             call("git", *words, cwd=source)
         package = f"git+{source.as_uri()}"
-    call(pip, "install", "-q", package, cwd=root)
+    call(*uv, "pip", "install", "--python", root / "venv", package, cwd=root)
     shutil.rmtree(source)
     return root / "venv/bin"
 
 
+@pytest.mark.parametrize("programs", ["wheel"], indirect=True)
+def test_a_wheel_trains_and_checks_in_an_empty_folder(programs, tmp_path):
+    shutil.copy(CHECKOUT / "config/quick.yaml", tmp_path)
+    call(programs / "dalisuite", "run", "--configfile", "quick.yaml", cwd=tmp_path)
+    assert [row["status"] for row in table(tmp_path / "results", "accuracy")] == ["pass"]
+    call(programs / "dalisuite", "check", cwd=tmp_path)
+
+
+@pytest.mark.slow
 def test_the_main_job_passes_in_an_empty_folder(programs, tmp_path):
     call(programs / "dalisuite", "run", cwd=tmp_path)
     assert [row["status"] for row in table(tmp_path / "results", "accuracy")] == ["pass"] * 6
     call(programs / "dalisuite", "check", cwd=tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("programs", ["wheel"], indirect=True)
 def test_a_users_own_code_trains_by_files_and_yaml_alone(programs, tmp_path):
     for file in [*OWN.glob("*.py"), *CHECKOUT.glob("examples/own_*.py")]:
@@ -66,6 +77,7 @@ def test_a_users_own_code_trains_by_files_and_yaml_alone(programs, tmp_path):
     assert [row["status"] for row in folder.rows().values()] == ["pass"] * 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("programs", ["wheel"], indirect=True)
 def test_another_snakefile_uses_the_workflow_as_a_module(programs, tmp_path):
     page = (CHECKOUT / "docs/machines.md").read_text()

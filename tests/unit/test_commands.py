@@ -7,8 +7,8 @@ import yaml
 from programs import from_conda_forge
 from working import CHECKOUT, succeed, suite
 
-from dalisuite.digests import MEMORY
-from dalisuite.workflow.config_files import read_config
+from dalisuite.common.digests import MEMORY
+from dalisuite.plan.config_files import read_config
 
 
 def test_init_writes_a_config_that_plans_and_never_overwrites(tmp_path):
@@ -60,8 +60,7 @@ def test_a_config_of_many_classes_reaches_its_jobs(tmp_path):
 def test_a_terminal_gets_bars_with_a_rate_and_other_lines_as_they_are():
     program = """
 import time
-from dalisuite.digests import MEMORY
-from dalisuite.workflow.progress import bars
+from dalisuite.workflow.terminal import bars
 with bars():
     for step in range(1, 9):
         print(f"[red]net seed 0: step {step} of 8", flush=True)
@@ -79,7 +78,7 @@ with bars():
 
 def test_actionlint_accepts_the_github_workflow():
     actionlint = from_conda_forge("actionlint", "1.7")
-    assert subprocess.run([actionlint, CHECKOUT / ".github/workflows/suite.yml"]).returncode == 0
+    assert subprocess.run([actionlint, ".github/workflows/suite.yml"], cwd=CHECKOUT).returncode == 0
 
 
 def test_locks_hold_a_hash_for_every_pin_and_no_address():

@@ -4,9 +4,19 @@ import pytest
 from working import CHECKOUT, suite
 
 from dalisuite.errors import InputError
-from dalisuite.workflow.config import resolve
-from dalisuite.workflow.config_files import read_config
-from dalisuite.workflow.plan import Planner
+from dalisuite.plan.config import resolve
+from dalisuite.plan.config_files import read_config
+from dalisuite.plan.keys import (
+    Bench,
+    Dataset,
+    Images,
+    Packages,
+    Preprocess,
+    Program,
+    Root,
+    Training,
+)
+from dalisuite.plan.planner import Planner
 
 ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(9))
 
@@ -25,8 +35,11 @@ def cnn(**settings):
         ({"select": []}, "config.select"),
         (cnn(dataset="mnst"), "did you mean 'mnist'"),
         (cnn(devices=3), "200 does not divide among 3"),
-        (cnn(epochs=0), "epochs: 0 is less than"),
+        (cnn(epochs=0), "epochs: should be greater than or equal to 1, and is 0"),
         (cnn(epochs=1.5), "epochs"),
+        (cnn(epochs=True), "epochs"),
+        (cnn(preprocess=3), "preprocess: give keys and their values"),
+        ({"experiments": {"e": {}}}, "experiments.e.dataset: Field required"),
         (cnn(learning_rate=float("nan")), "learning_rate"),
         (cnn(min_accuracy=99), "min_accuracy"),
         (cnn(seeds=[1, 1]), "seeds"),
@@ -116,26 +129,22 @@ def test_an_accent_late_in_a_long_file_is_read_rightly(tmp_path):
     assert read_config(tmp_path / "c.yaml") == {"train": "vögel"}
 
 
-def keys_of(schema, prefix=""):
-    for key, child in schema.get("properties", {}).items():
-        yield prefix + key
-        if key in ("images", "packages", "bench"):
-            yield from keys_of(child, f"{prefix}{key}.")
+def test_ascii_stays_as_it_is(tmp_path):
+    for text in ("data/~{ab~}", "a+AOQ-b+AOQ-c"):
+        (tmp_path / "c.yaml").write_text(f"train: {text}")
+        assert read_config(tmp_path / "c.yaml") == {"train": text}
 
 
 def test_every_key_is_documented():
     """Each has a row of its own kind's table: it stands in the first cell."""
-    schema = read_config(CHECKOUT / "workflow/schemas/config.schema.yaml")
-    experiment = schema["$defs"]["experiment"]
+    groups = {"": Root, "images.": Images, "images.packages.": Packages, "bench.": Bench}
+    top = {prefix + key for prefix, group in groups.items() for key in group.model_fields}
     general, experiments = (CHECKOUT / "config/README.md").read_text().split("## Experiments")
     for keys, page in [
-        (set(keys_of(schema)) - {"images", "images.packages", "bench"}, general),
-        (keys_of(experiment), experiments),
-        (keys_of(experiment["properties"]["preprocess"]), section("iterators", "Preprocess")),
-        (
-            keys_of(read_config(CHECKOUT / "workflow/schemas/dataset.schema.yaml")),
-            section("own-images", "Keys"),
-        ),
+        (top - {"images", "images.packages", "bench"}, general),
+        (Training.model_fields | Program.model_fields, experiments),
+        (Preprocess.model_fields, section("iterators", "Preprocess")),
+        (Dataset.model_fields, section("own-images", "Keys")),
     ]:
         first_cells = " ".join(re.findall(r"^\|([^|]*)\|", page, re.MULTILINE))
         assert set(keys) - set(re.findall(r"`([\w.]+)`", first_cells)) == set()

@@ -1,14 +1,9 @@
-import dataclasses
 import re
 
 import pytest
-import typer
 from working import CHECKOUT
 
-from dalisuite.cli import app
-from dalisuite.datasets.spec import DatasetSpec
-from dalisuite.workflow.config import SCHEMA
-from dalisuite.workflow.config_files import read_config
+from dalisuite.paths import PACKAGE
 
 PAGES = [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md"), *CHECKOUT.glob("[cr]*/README.md")]
 
@@ -34,13 +29,9 @@ def test_no_table_has_two_rows_for_one_thing(page):
         assert sorted(firsts) == sorted(set(firsts))
 
 
-def test_every_command_and_every_key_has_a_row():
-    def named_in(page):
-        firsts = re.findall(r"^\|([^|]*)", (CHECKOUT / page).read_text(), re.MULTILINE)
-        return set(re.findall(r"`([\w-]+)", "".join(firsts)))
-
-    schema = read_config(SCHEMA)
-    assert set(typer.main.get_command(app).commands) <= named_in("docs/commands.md")
-    keys = {*schema["properties"], *schema["$defs"]["experiment"]["properties"]}
-    assert keys <= named_in("config/README.md")
-    assert {key.name for key in dataclasses.fields(DatasetSpec)} <= named_in("docs/own-images.md")
+def test_the_map_gives_every_module_its_place():
+    page = (CHECKOUT / "docs/code.md").read_text()
+    rows = dict(re.findall(r"^\| `([\w/]*)/` \|(.*)", page, re.MULTILINE))
+    for file in PACKAGE.rglob("[!_]*.py"):
+        row = rows.get(str(file.parent.relative_to(PACKAGE.parent)).removeprefix("dalisuite/"), "")
+        assert f"`{file.stem}`" in row, file

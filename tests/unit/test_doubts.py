@@ -5,16 +5,17 @@ from pathlib import Path
 import pytest
 from scipy.stats import binomtest
 
+from dalisuite.plan.config import resolve
+from dalisuite.plan.planner import Planner
 from dalisuite.results.doubts import warnings, wilson_interval
 from dalisuite.results.events import Logs
 from dalisuite.results.outcome import Outcome
-from dalisuite.workflow.config import resolve
-from dalisuite.workflow.plan import Planner
 
 
 def warned(experiment, **manifests):
     run = Planner(resolve({}), gpus=0).run(experiment, 0)
-    return warnings(Outcome(run, Path(), None, {"test": None, **manifests}, Logs(), None))
+    outcome = Outcome(run, Path(), None, {"test": None, **manifests}, Logs(), None)
+    return tuple(map(str, warnings(outcome)))
 
 
 @pytest.mark.parametrize("held, count", [(14, 1), (4, 0), (1, 1)])

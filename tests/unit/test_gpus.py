@@ -11,11 +11,11 @@ import pytest
 from working import CHECKOUT, QUICK, Folder
 
 from dalisuite.errors import InputError
+from dalisuite.jobs import devices
+from dalisuite.plan.config import resolve
+from dalisuite.plan.planner import Planner
 from dalisuite.runtime import apptainer, gpu_doctor, machine, network, slurm
 from dalisuite.runtime.generations import SUPPORTED
-from dalisuite.training.harness import devices
-from dalisuite.workflow.config import resolve
-from dalisuite.workflow.plan import Planner
 
 BOTH = {"flax": QUICK, "paxml": {**QUICK, "framework": "paxml"}}
 
@@ -131,7 +131,7 @@ def test_a_gpu_job_captures_no_graphs_and_keeps_the_users_flags(tmp_path):
 def test_jobs_claim_different_gpus_and_wait_for_a_free_one_but_not_for_ever(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     script = (
-        "import sys; from dalisuite.training.harness.devices import claim;"
+        "import sys; from dalisuite.jobs.devices import claim;"
         "print(*claim(['a', 'b', 'c'], int(sys.argv[1])), flush=True); input()"
     )
 

@@ -2,8 +2,8 @@ import pytest
 from working import CHECKOUT
 
 from dalisuite.errors import InputError
+from dalisuite.plan.own_files import own_code
 from dalisuite.runtime.pins import require_locked
-from dalisuite.workflow.own_files import own_code
 
 FILES = {
     "nets/mine.py": "import os, sibling\nfrom .near import x\ndef f():\n    from lib.deep import a",

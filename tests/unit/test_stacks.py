@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from index import NAME, publish
 from packaging.version import Version
 
+from dalisuite.cli import trials as commands
 from dalisuite.errors import InputError
 from dalisuite.runtime import cache, link_packages, resolver
 from dalisuite.runtime.images import choose_image
 from dalisuite.runtime.installers import uv_reason
-from dalisuite.trials import commands
 from dalisuite.trials.bisection import narrow
 from dalisuite.trials.divergence import first_divergence
 from dalisuite.trials.stacks import TRIALS, Stack, axes_of, grid

@@ -7,11 +7,12 @@ import pytest
 from safetensors.numpy import save_file
 
 from dalisuite.errors import InputError
+from dalisuite.formats.runs import NOT_FETCHED
+from dalisuite.plan.config import resolve
+from dalisuite.plan.planner import Planner
 from dalisuite.runtime import cache
 from dalisuite.weights import description, fetching
-from dalisuite.weights.sources import NOT_FETCHED, source_of
-from dalisuite.workflow.config import resolve
-from dalisuite.workflow.plan import Planner
+from dalisuite.weights.sources import source_of
 
 INPUTS = {"input_size": [3, 160, 160], "crop_pct": 0.875, "mean": [0.5] * 3, "std": [0.25] * 3}
 CONFIG = {"architecture": "resnet18", "pretrained_cfg": INPUTS}

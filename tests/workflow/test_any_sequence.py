@@ -5,11 +5,11 @@ import random
 import shutil
 
 import pytest
-from working import Folder, draw_images, table
+from working import Folder, draw_images, slow, table
 
-from dalisuite import runs
+from dalisuite.common.files import file_sha256
 from dalisuite.errors import InputError
-from dalisuite.files import file_sha256
+from dalisuite.formats import runs
 from dalisuite.results.check import check_results
 
 REPEATABLE = ("accuracy", "curves", "data_audit", "summary")
@@ -139,8 +139,7 @@ EDITS = [
 ]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("seed, rounds", [(0, 2), (1, 10)])
+@pytest.mark.parametrize("seed, rounds", [(0, 2), slow(1, 10)])
 def test_green_is_true_and_no_finished_run_vanishes(tmp_path, seed, rounds):
     user = User(tmp_path, seed)
     steps = [User.run]

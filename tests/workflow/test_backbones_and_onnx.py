@@ -4,8 +4,8 @@ import huggingface_hub
 import pytest
 from working import run_tests
 
+from dalisuite.common.files import write_json
 from dalisuite.errors import InputError
-from dalisuite.files import write_json
 from dalisuite.weights.description import describe
 from dalisuite.weights.fetching import ensure_cached
 from dalisuite.weights.sources import source_of

@@ -9,6 +9,7 @@ from working import RESULTS, suite
 
 from dalisuite.results.check import check_results
 
+pytestmark = pytest.mark.main
 RUN = "runs/flax-cnn/seed-0"
 
 

@@ -34,6 +34,7 @@ def copy(tmp_path):
     return shutil.copytree(REFERENCE, tmp_path / "new")
 
 
+@pytest.mark.main
 def test_the_default_run_is_as_accurate_as_the_reference():
     assert accuracy_regressions(RESULTS) == []
 

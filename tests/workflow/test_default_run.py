@@ -1,16 +1,15 @@
 """Assertions on this checkout's own run, which `./suite test` brings up to date."""
 
 import json
-import subprocess
-import sys
 import zipfile
 
 import pytest
 from working import DEFAULT_RUN, RESULTS, succeed, table
 
+from dalisuite.plan.config import resolve
 from dalisuite.results.check import check_results
-from dalisuite.workflow.config import resolve
 
+pytestmark = pytest.mark.main
 CONFIG = resolve({})
 RUNS = [(name, seed) for name in CONFIG["select"] for seed in CONFIG["experiments"][name]["seeds"]]
 GATES = {"flax-mlp": 0.96, "flax-mlp-sharded": 0.96, "flax-cnn": 0.99, "paxml-cnn": 0.99}
@@ -101,15 +100,3 @@ def test_snakemake_makes_its_own_report_with_captions(tmp_path):
     with zipfile.ZipFile(tmp_path / "report.zip") as archive:
         assert any(name.endswith("accuracy.tsv") for name in archive.namelist())
         assert b"whether it passed its gates" in archive.read("report/report.html")
-
-
-def test_host_code_imports_neither_jax_nor_dali():
-    script = """
-import importlib, pkgutil, sys, dalisuite
-inside = ("dalisuite.loading", "dalisuite.training", "dalisuite.inference.inside")
-for module in pkgutil.walk_packages(dalisuite.__path__, "dalisuite.", lambda name: None):
-    if not module.name.startswith(inside) and not module.name.endswith("__main__"):
-        importlib.import_module(module.name)
-assert "dalisuite.results.report" in sys.modules and not {"jax", "nvidia"} & set(sys.modules)
-"""
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

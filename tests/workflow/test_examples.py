@@ -60,7 +60,7 @@ def test_an_example_imports_nothing_of_dalisuite(file):
 
 def test_python_and_the_shell_take_what_they_always_do_and_see_other_folders(tmp_path):
     outside = CHECKOUT / "LICENSE"
-    reading = f"import dalisuite.records; print(len(open({str(outside)!r}).read()))"
+    reading = f"import dalisuite.formats.records; print(len(open({str(outside)!r}).read()))"
     size = str(len(outside.read_text()))
     for arguments, typed in [(["-c", reading], ""), ([], reading), (["-i"], f"{reading}\n")]:
         assert (

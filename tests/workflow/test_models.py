@@ -15,9 +15,9 @@ from using import (
     rows_of,
     scored,
 )
-from working import CHECKOUT, Folder, succeed, suite
+from working import CHECKOUT, Folder, slow, succeed, suite
 
-from dalisuite.files import file_sha256
+from dalisuite.common.files import file_sha256
 from dalisuite.paths import cache_dir
 
 HEAD = {"dataset": "photos", "pretrained": RESNET, "preprocess": {"crop": 64}, "min_accuracy": 0.85}
@@ -130,7 +130,7 @@ def test_a_damaged_model_is_refused(folder, tmp_path, file, content, message):
 
 
 @pytest.mark.parametrize("name", ["flax", pytest.param("paxml", marks=pytest.mark.slow)])
-def test_predict_takes_a_run_of_the_first_release(tmp_path, name):
+def test_predict_takes_a_run_of_version_1(tmp_path, name):
     """`checkpoints-1.tar.gz` adds two runs that the release's code trained, with checkpoints."""
     for archive in ("version-1.tar.gz", "checkpoints-1.tar.gz"):
         with tarfile.open(CHECKOUT / "tests" / "released" / archive) as files:
@@ -144,8 +144,7 @@ def test_predict_takes_a_run_of_the_first_release(tmp_path, name):
     assert set(tmp_path.rglob("*")) == before
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("framework", ["flax", "paxml"])
+@pytest.mark.parametrize("framework", ["flax", slow("paxml")])
 def test_all_of_a_backbone_is_trained_and_exported(tmp_path, framework):
     settings = {**HEAD, "framework": framework, "finetune": "all", "preprocess": {"crop": 48}}
     folder = trained(tmp_path, {"all": settings})
@@ -175,10 +174,19 @@ def test_a_model_of_ones_own_takes_its_code_along(tmp_path):
     require_the_runs_predictions(model, expected(folder, "own"), tmp_path)
 
 
-@pytest.mark.slow
 def test_a_praxis_layer_is_exported(tmp_path):
     folder = trained(tmp_path, {"pax": {**EXPERIMENTS["cnn"], "framework": "paxml"}})
     model, wanted = copied(folder, "pax", tmp_path), guesses(folder, "pax")
     require_the_runs_predictions(model, expected(folder, "pax"), tmp_path)
     succeed("export", model, tmp_path / "out.onnx")
     assert page_program(0, tmp_path, tmp_path / "out.onnx", *wanted) == wanted
+
+
+def test_a_stored_model_of_version_1_predicts_with_the_code_that_it_holds(tmp_path):
+    with tarfile.open(CHECKOUT / "tests/released/version-2.tar.gz") as files:
+        files.extractall(tmp_path, filter="data")
+    for name in ("mine.py", "parts.py"):
+        (tmp_path / name).unlink()
+    run = tmp_path / "results/runs/own/seed-0"
+    wanted = scored(run, tmp_path / "results/data/drawn/test", tmp_path / "drawn")
+    require_the_runs_predictions(run / "model", wanted, tmp_path)

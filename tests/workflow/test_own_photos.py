@@ -56,8 +56,6 @@ def test_the_report_keeps_class_names_and_paths_as_text(folder):
     assert all(name in html.unescape(page) for name in CLASSES)
 
 
-@pytest.mark.slow
-@pytest.mark.browser
 def test_reports_open_in_chromium_without_a_network(folder, tmp_path):
     chromium = from_debian("chromium", "chromium", "fonts-dejavu-core")
     probe = """<script>onload = () => { document.body.dataset.broken =

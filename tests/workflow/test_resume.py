@@ -1,3 +1,4 @@
+import shutil
 import signal
 
 import numpy as np
@@ -48,18 +49,25 @@ def test_a_killed_job_continues_and_ends_as_an_unbroken_one(tmp_path, kind):
         assert rows["killed"] == rows["unbroken"] != []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("framework", ["flax", "paxml"])
-def test_a_job_killed_on_two_devices_continues_on_one(tmp_path, framework):
+def test_a_job_killed_on_two_devices_continues_on_two_and_on_one(tmp_path, framework):
     from safetensors.numpy import load_file
 
-    settings = {**LONG, "framework": framework, "devices": 2, "optimizer": "sgd", "epochs": 6}
-    folder = killed_beside_unbroken(tmp_path, settings, devices=1)
-    assert [row["devices"] for row in folder.rows().values()] == ["1", "2"]
-    killed, unbroken = (
-        load_file(folder.run_folder(name) / "model/model.safetensors") for name in folder.rows()
+    settings = {**LONG, "framework": framework, "devices": 2, "optimizer": "sgd", "epochs": 3}
+    experiments = {"two": settings, "one": {**settings, "devices": 1}, "unbroken": settings}
+    folder = Folder(tmp_path, experiments, select=["two"])
+    kill_after_a_checkpoint(folder, "two")
+    shutil.copytree(folder.run_folder("two"), folder.run_folder("one"))
+    folder.config["select"] = list(experiments)
+    folder.save()
+    folder.run()
+    two, one, unbroken = map(folder.record, experiments)
+    assert two["resumed_from"] == one["resumed_from"] > unbroken["resumed_from"] == 0
+    assert (two["weights_sha256"], one["devices"]) == (unbroken["weights_sha256"], 1)
+    moved, kept = (
+        load_file(folder.run_folder(name) / "model/model.safetensors") for name in ("one", "two")
     )
-    assert max(np.abs(killed[name] - unbroken[name]).max() for name in unbroken) < 1e-4
+    assert max(np.abs(moved[name] - kept[name]).max() for name in kept) < 1e-4
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -44,7 +44,6 @@ def outcomes(folder):
     return {row["stack"]: row for row in table(folder.results, "stacks")}
 
 
-@pytest.mark.slow
 def test_bisect_survives_a_kill_finds_the_release_and_blames_the_data(folder, index):
     search = ["bisect", NAME, "--good", "1.0", "--bad", "1.4", *CONFIG]
     before, log = set(layers_dir().glob("trial-flax-*")), folder.path / "killed.log"

@@ -20,10 +20,10 @@ rule bench_photos:
 
 rule bench_loaders:
     input:
-        ask(inputs.benchmark_data),
-        image_file("flax"),
-        image_file("peers"),
-        code=inputs.code(context, "flax"),
+        data=ask(inputs.benchmark_data),
+        flax=image_file("flax"),
+        peers=image_file("peers"),
+        code=inputs.code("flax"),
         photos="resources/bench/photos",
     output:
         table=report(
@@ -44,8 +44,8 @@ rule bench_loaders:
 
 rule bench_training:
     input:
-        image_file("flax"),
-        code=inputs.code(context, "flax"),
+        flax=image_file("flax"),
+        code=inputs.code("flax"),
     output:
         "results/tables/training.tsv",
     log:

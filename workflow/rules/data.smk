@@ -15,7 +15,8 @@ rule download:
 
 rule pack:
     input:
-        unpack(ask(inputs.pack)),
+        config=ask(inputs.dataset_keys),
+        download=ask(inputs.download),
     output:
         # With update(), Snakemake leaves the earlier pack in place until the new one is whole.
         update("results/data/{dataset}/train/manifest.json"),
@@ -40,7 +41,7 @@ rule pack:
 rule hold_out:
     """Cut a validation split from the training data."""
     input:
-        ask(inputs.hold_out),
+        train=ask(inputs.hold_out),
     output:
         "results/data/{dataset}/hold-out-{share}/train/manifest.json",
         "results/data/{dataset}/hold-out-{share}/validation/manifest.json",
@@ -60,7 +61,7 @@ rule hold_out:
 rule survey:
     """Count the test split's classes, and its images that are also in training."""
     input:
-        ask(inputs.surveyed),
+        splits=ask(inputs.surveyed),
     output:
         "results/data/{dataset}/survey.json",
     log:

@@ -15,15 +15,15 @@ rule image:
 
 
 rule code:
-    """Copy the code that a framework's jobs run, named for its content."""
+    """Copy the code that one kind of job runs, named for its content."""
     output:
-        "resources/code/{framework}-{digest}/__main__.py",
+        "resources/code/{kind}-{digest}/__main__.py",
     log:
-        "logs/code/{framework}-{digest}.log",
+        "logs/code/{kind}-{digest}.log",
     wildcard_constraints:
-        framework="flax|paxml",
+        kind="(flax|paxml)(-pretrained)?|program",
     localrule: True
     conda:
         HOST
     shell:
-        '"$HOST_PYTHON" -P -m dalisuite.runtime code {wildcards.framework} {output:q} 2> {log:q}'
+        '"$HOST_PYTHON" -P -m dalisuite.runtime code {wildcards.kind} {output:q} 2> {log:q}'

@@ -1,7 +1,8 @@
 rule plan:
     """List the runs that the config expects. Every gate counts from this list."""
     input:
-        ask(inputs.plan),
+        config=ask(inputs.config),
+        weights=ask(inputs.all_weights),
     output:
         "results/plan.json",
     log:
@@ -10,12 +11,14 @@ rule plan:
     conda:
         HOST
     shell:
-        '"$HOST_PYTHON" -P -m dalisuite.results plan {input:q} 2> {log:q}'
+        '"$HOST_PYTHON" -P -m dalisuite.plan {input.config:q} 2> {log:q}'
 
 
 rule table:
     input:
-        ask(inputs.table),
+        plan="results/plan.json",
+        surveys=ask(inputs.surveys),
+        runs=ask(inputs.tabled_runs),
     output:
         report("results/tables/{table}.tsv", caption="../report/table.rst", category="Tables"),
     log:
@@ -29,7 +32,9 @@ rule table:
 
 rule report:
     input:
-        ask(inputs.judged),
+        plan="results/plan.json",
+        surveys=ask(inputs.surveys),
+        runs=ask(inputs.run_files),
     output:
         report("results/report.html", caption="../report/report.rst", category="Verdict"),
     log:
@@ -44,7 +49,9 @@ rule report:
 rule verdict:
     """Fail unless every run passes its gates."""
     input:
-        ask(inputs.verdict),
+        plan="results/plan.json",
+        surveys=ask(inputs.surveys),
+        runs=ask(inputs.judged_runs),
     output:
         "results/passed.txt",
     log:

@@ -3,7 +3,11 @@
 
 rule train_flax:
     input:
-        unpack(ask(inputs.training)),
+        image=ask(inputs.job_image),
+        code=ask(inputs.job_code),
+        own_files=ask(inputs.job_files),
+        weights=ask(inputs.job_weights),
+        data=ask(inputs.job_data),
     output:
         "results/runs/{experiment}/seed-{seed}/run.json",
     log:
@@ -37,7 +41,11 @@ use rule train_flax as train_paxml with:
 rule train_flax_processes:
     """One model across several processes. The launcher starts a container for each."""
     input:
-        unpack(ask(inputs.training)),
+        image=ask(inputs.job_image),
+        code=ask(inputs.job_code),
+        own_files=ask(inputs.job_files),
+        weights=ask(inputs.job_weights),
+        data=ask(inputs.job_data),
     output:
         "results/runs/{experiment}/seed-{seed}/run.json",
     log:

@@ -7,7 +7,11 @@ TRIAL_LOG = "logs/trials/{stack}/{experiment}/seed-{seed}.log"
 
 use rule train_flax as try_flax with:
     input:
-        unpack(ask(on_stack(inputs.training))),
+        image=ask(on_stack(inputs.job_image)),
+        code=ask(on_stack(inputs.job_code)),
+        own_files=ask(on_stack(inputs.job_files)),
+        weights=ask(on_stack(inputs.job_weights)),
+        data=ask(on_stack(inputs.job_data)),
     output:
         TRIAL_RUN,
     log:
@@ -25,7 +29,11 @@ use rule try_flax as try_paxml with:
 
 use rule train_flax_processes as try_flax_processes with:
     input:
-        unpack(ask(on_stack(inputs.training))),
+        image=ask(on_stack(inputs.job_image)),
+        code=ask(on_stack(inputs.job_code)),
+        own_files=ask(on_stack(inputs.job_files)),
+        weights=ask(on_stack(inputs.job_weights)),
+        data=ask(on_stack(inputs.job_data)),
     output:
         TRIAL_RUN,
     log:

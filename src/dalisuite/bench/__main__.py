@@ -1,7 +1,5 @@
 """What the rules call."""
 
-from __future__ import annotations
-
 import json
 import sys
 from pathlib import Path

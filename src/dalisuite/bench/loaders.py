@@ -1,7 +1,5 @@
 """Let the loaders take turns. Each is a process in its image that waits until it is asked."""
 
-from __future__ import annotations
-
 import json
 import shutil
 import signal
@@ -16,10 +14,10 @@ from typing import Any
 import numpy as np
 import psutil
 
+from dalisuite.common.files import replacing, write_text
 from dalisuite.errors import InputError
-from dalisuite.files import replacing, write_text
+from dalisuite.formats.records import read_manifest
 from dalisuite.paths import PROJECT
-from dalisuite.records import read_manifest
 from dalisuite.results import plots, tsv
 from dalisuite.runtime import apptainer, machine
 

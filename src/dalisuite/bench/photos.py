@@ -1,7 +1,5 @@
 """Generated photos, so that the benchmark needs no download."""
 
-from __future__ import annotations
-
 import subprocess
 import sys
 import tempfile

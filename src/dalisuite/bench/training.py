@@ -1,7 +1,5 @@
 """Time the default experiments and the workflow around them, in a working folder of their own."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil
@@ -14,13 +12,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from dalisuite.files import write_text
+from dalisuite.common.files import write_text
+from dalisuite.formats.plans import read_plan
+from dalisuite.plan.config import resolve
+from dalisuite.plan.planner import Planner
 from dalisuite.results import tables, tsv
 from dalisuite.results.outcome import read_outcome
 from dalisuite.runtime import apptainer, machine
 from dalisuite.runtime.build import make_sandbox
-from dalisuite.workflow.config import resolve
-from dalisuite.workflow.plan import Planner, read_plan
 
 _WORK = Path("resources/bench/training")
 

@@ -1,19 +1,18 @@
 """The steps that the workflow's data rules call."""
 
-from __future__ import annotations
-
 import argparse
 import json
 from pathlib import Path
 from typing import Any
 
+from dalisuite.common.text import suggestion
+from dalisuite.datasets.builtin import BUILTINS
 from dalisuite.datasets.builtin.download import download
 from dalisuite.datasets.fingerprint import fingerprint
 from dalisuite.datasets.packing import pack, summary
 from dalisuite.datasets.spec import DatasetSpec
 from dalisuite.datasets.store.holdout import hold_out
 from dalisuite.errors import InputError, reported
-from dalisuite.text import suggestion
 
 
 def _configured(file: Path, name: str | None) -> dict[str, Any]:
@@ -28,7 +27,7 @@ def main(arguments: list[str] | None = None) -> None:
     steps = parser.add_subparsers(dest="step", required=True)
 
     step = steps.add_parser("download", help="fetch the IDX files of a built-in data set")
-    step.add_argument("name")
+    step.add_argument("name", choices=BUILTINS)
     step.add_argument("--folder", type=Path, help="a local folder to try first")
 
     step = steps.add_parser(
@@ -58,7 +57,7 @@ def main(arguments: list[str] | None = None) -> None:
         else:
             spec = _configured(given.config, given.dataset) if given.config else given.spec
             manifests = pack(
-                DatasetSpec.from_dict(spec),
+                DatasetSpec.parse(spec),
                 given.out,
                 split=True,
                 name=given.dataset,

@@ -4,8 +4,6 @@ fsspec's own archive classes search all members for each folder and for each fil
 their time grows with the square of an archive.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import posixpath
@@ -18,12 +16,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from dalisuite.common.text import encoding_of
 from dalisuite.datasets import places
 from dalisuite.datasets.limits import MAX_DEPTH, MAX_NESTING
 from dalisuite.datasets.mounts import Mount
 from dalisuite.datasets.places import Place
 from dalisuite.errors import InputError
-from dalisuite.text import encoding_of
 
 _ENCRYPTED, _UTF8 = 0x1, 0x800  # flags of a zip member
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)

@@ -1,15 +1,14 @@
 """Results, warnings and progress, with users' names kept as plain text."""
 
-from __future__ import annotations
-
+import functools
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+from dalisuite.common.text import printable
 from dalisuite.errors import InputError
-from dalisuite.text import printable
 
 T = TypeVar("T")
 _QUIET_SECONDS, _LINE_SECONDS = 1.0, 2.0
@@ -68,32 +67,15 @@ def progress(
 
 
 @contextmanager
-def _lines(title: str) -> Iterator[Callable[[int, int], None]]:
+def _lines(title: str) -> Iterator[Callable[[int, int], object]]:
     yield lambda done, total: note(f"{title} {done} of {total}")
 
 
 @contextmanager
-def _bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    from rich import progress as bars
+def _bar(title: str) -> Iterator[Callable[[int, int], object]]:
     from rich.console import Console
 
-    display = bars.Progress(
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.MofNCompleteColumn(separator=" of "),
-        bars.TextColumn("{task.fields[rate]:,.0f}/s"),
-        bars.TimeRemainingColumn(),
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-    )
-    task = display.add_task(title, rate=0)
+    from dalisuite.common.progress import Bars
 
-    def report(done: int, total: int) -> None:
-        display.update(task, completed=done, total=total, rate=display.tasks[0].speed or 0)
-        display.start()
-
-    try:
-        yield report
-    finally:
-        display.stop()
+    with Bars(Console(stderr=True)) as bars:
+        yield functools.partial(bars.show, title)

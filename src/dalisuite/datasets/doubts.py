@@ -1,18 +1,16 @@
 """Results of packing that are allowed, but look wrong."""
 
-from __future__ import annotations
-
 import json
 import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from dalisuite.common.text import some
 from dalisuite.datasets.images.depth import Levels
 from dalisuite.datasets.sources.labels import lookalikes
 from dalisuite.datasets.sources.splits import by_folder
 from dalisuite.datasets.store.spool import Spool
-from dalisuite.text import some
 
 _SLIVER = 1 / 8
 

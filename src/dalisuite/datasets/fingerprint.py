@@ -10,13 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dalisuite.datasets.builtin import builtin
+from dalisuite.common.digests import remembering
+from dalisuite.common.files import value_sha256, write_text
+from dalisuite.datasets.builtin import BUILTINS
 from dalisuite.datasets.console import plain_errors, progress
 from dalisuite.datasets.spec import PATH_KEYS, DatasetSpec
-from dalisuite.digests import remembering
-from dalisuite.files import value_sha256, write_text
+from dalisuite.formats.records import FORMAT_VERSION
 from dalisuite.paths import cache_dir
-from dalisuite.records import FORMAT_VERSION
 
 if TYPE_CHECKING:
     from dalisuite.datasets.places import Place
@@ -27,14 +27,14 @@ _JPEG_2000 = (".jp2", ".j2k", ".jpx", ".jpf", ".j2c", ".jpc")
 @plain_errors()
 def fingerprint(spec: dict[str, Any]) -> str:
     """Of the settings, and the name and content of each source file. Times play no part."""
-    parsed = DatasetSpec.from_dict(spec)
-    content = builtin(parsed.builtin).sums if parsed.builtin else _sources(parsed)
+    parsed = DatasetSpec.parse(spec)
+    content = BUILTINS[parsed.builtin].sums if parsed.builtin else _sources(parsed)
     return value_sha256([FORMAT_VERSION, parsed.settings(), content])
 
 
 def declares_validation(spec: dict[str, Any]) -> bool:
     """Whether packing writes a split `validation` beside `train` and `test`."""
-    parsed = DatasetSpec.from_dict(spec)
+    parsed = DatasetSpec.parse(spec)
     if parsed.builtin or not parsed.wants_own_split:
         return False
     from dalisuite.datasets.sources.opening import open_sources

@@ -1,7 +1,5 @@
 """What a file is, by its first bytes, where it is not what was hoped for."""
 
-from __future__ import annotations
-
 import re
 
 _IMAGE = re.compile(

@@ -1,7 +1,5 @@
 """The order of names, and what a file's or a column's name suggests."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterable

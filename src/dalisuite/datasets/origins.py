@@ -3,13 +3,11 @@
 The file's format is part of the manifest's `format_version`.
 """
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 
 from dalisuite.errors import InputError
-from dalisuite.records import read_manifest
+from dalisuite.formats.records import read_manifest
 
 ORIGINS = "origins.jsonl"
 

@@ -1,7 +1,5 @@
 """Pack a data set: read and clean its sources, settle classes and splits, and write them."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 from collections.abc import Generator
@@ -12,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from dalisuite.common.text import printable, some
 from dalisuite.datasets import doubts
 from dalisuite.datasets.console import note, plain_errors, progress, warn
 from dalisuite.datasets.images.cleaning import choose_form, cleaned
@@ -21,14 +20,13 @@ from dalisuite.datasets.samples import BadSample, Source
 from dalisuite.datasets.sources.opening import named_places, open_sources
 from dalisuite.datasets.sources.selection import check_classes, comparable, selected, wanted_classes
 from dalisuite.datasets.sources.splits import role_of
-from dalisuite.datasets.spec import DEFAULT_TEST_SHARE, PATH_KEYS, DatasetSpec
+from dalisuite.datasets.spec import PATH_KEYS, DatasetSpec
 from dalisuite.datasets.store.order import stratified
 from dalisuite.datasets.store.spool import Spool, spooling
 from dalisuite.datasets.store.staging import remove_pack, staged
 from dalisuite.datasets.store.writer import write_split
 from dalisuite.errors import InputError
-from dalisuite.records import Manifest, read_manifest
-from dalisuite.text import printable, some
+from dalisuite.formats.records import DEFAULT_TEST_SHARE, Manifest, read_manifest
 
 _MOST_FOLDERS = 100_000
 

@@ -1,7 +1,5 @@
 """Read files and folders, whether they are on a disk, on S3 or in an archive."""
 
-from __future__ import annotations
-
 import bz2
 import gzip
 import io
@@ -21,7 +19,7 @@ from upath import UPath
 from dalisuite.datasets.limits import MAX_UNPACKED_BYTES
 from dalisuite.datasets.names import natural_order
 from dalisuite.errors import InputError
-from dalisuite.framing import stated_length
+from dalisuite.formats.framing import stated_length
 
 Place = Path | UPath
 """A local place is a plain `Path`, which is ten times as quick to make."""

@@ -3,8 +3,6 @@
 No message repeats a URL that may hold a secret, or the text of a library's error.
 """
 
-from __future__ import annotations
-
 import functools
 import posixpath
 import re

@@ -6,6 +6,8 @@ from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from dalisuite.errors import InputError
+
 if TYPE_CHECKING:
     import numpy as np
 
@@ -22,6 +24,10 @@ class BadSample(Exception):
 
 class NoLabel(BadSample):
     """An empty or negative label, which is how data sets withhold those of a test split."""
+
+
+class Ambiguous(InputError):
+    """Several columns could be the one that is wanted."""
 
 
 class Unsized(bytes):
@@ -56,12 +62,14 @@ class Source:
     """What the reader had to assume or pass over."""
     split: str | None = None
     """The split that the source declares these samples to be: one of `splits.ROLES`."""
-    unlabelled: str | None = None
-    """Why there are no labels. That is an error only where labels are needed."""
+    unlabelled: InputError | None = None
+    """Why there are no labels. It is raised only where labels are needed."""
+    guesses_labels: bool = False
+    """Whether its labels are from a column that nothing marks as such."""
     rearranged: bool = False
     """Whether version 0.1 made other splits or classes of the same files."""
 
     @property
     def is_ambiguous(self) -> bool:
         """Whether there are labels after all, in one of several columns."""
-        return " is ambiguous: " in (self.unlabelled or "")
+        return isinstance(self.unlabelled, Ambiguous)

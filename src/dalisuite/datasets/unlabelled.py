@@ -1,7 +1,5 @@
 """Images without their labels, cleaned as packing would store them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -54,7 +52,7 @@ def unlabelled_images(
 
 
 def _samples(source: str, keys: dict[str, Any]) -> Iterator[Sample]:
-    spec, count = DatasetSpec(train=source, **keys), 0
+    spec, count = DatasetSpec.parse({"train": source, **keys}), 0
     with plain_errors():
         places = named_places(source, spec)
         for place in places:

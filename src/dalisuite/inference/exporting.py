@@ -1,15 +1,13 @@
 """Have the images convert a model to ONNX and check it, and only then write the file."""
 
-from __future__ import annotations
-
 import shutil
 from pathlib import Path
 
+from dalisuite.common.files import replacing
+from dalisuite.common.text import printable
 from dalisuite.errors import InputError
-from dalisuite.files import replacing
 from dalisuite.inference.models import Model
 from dalisuite.inference.workers import Workers
-from dalisuite.text import printable
 
 
 def write_onnx(model: Model, out: Path, workers: Workers) -> str:

@@ -1,17 +1,21 @@
 """Find the `model/` folder that a user means, and check that it is whole."""
 
-from __future__ import annotations
-
 import json
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from dalisuite import runs
+from dalisuite.common.files import file_sha256
 from dalisuite.errors import InputError
-from dalisuite.files import file_sha256
+from dalisuite.formats import runs
+from dalisuite.formats.saved_model import (
+    DESCRIPTION,
+    FOLDER,
+    WEIGHTS,
+    Description,
+    read_description,
+)
 from dalisuite.inference.workers import Workers
-from dalisuite.saved_model import DESCRIPTION, FOLDER, WEIGHTS, Description, read_description
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Pack images a few at a time, and have the image read those packs as evaluation does."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 import json
@@ -12,15 +10,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from dalisuite.common.files import write_json
+from dalisuite.common.text import printable
 from dalisuite.datasets.store.writer import write_lmdb
 from dalisuite.datasets.unlabelled import Unlabelled, unlabelled_images
 from dalisuite.errors import InputError
-from dalisuite.files import write_json
+from dalisuite.formats.records import Manifest, encode_record, record_key
 from dalisuite.inference.models import Model
 from dalisuite.inference.workers import Workers
-from dalisuite.records import Manifest, encode_record, record_key
 from dalisuite.results.tsv import cell
-from dalisuite.text import printable
 
 _COLUMNS = ("source", "predicted", "probability")
 _PACK_IMAGES, _PACK_BYTES = 4096, 32 << 20

@@ -1,8 +1,5 @@
 """Run a step of `inside/` in its image, and turn its failure into one message."""
 
-from __future__ import annotations
-
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -11,14 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dalisuite.errors import InputError
-from dalisuite.paths import PACKAGE
-from dalisuite.runtime.code import stage_code
+from dalisuite.plan.config import resolve
+from dalisuite.plan.config_files import read_config
+from dalisuite.plan.planner import Planner
+from dalisuite.runtime.code import shared_code
 from dalisuite.runtime.images import Image
 from dalisuite.runtime.inside import command_in
 from dalisuite.runtime.machine import planned
-from dalisuite.workflow.config import resolve
-from dalisuite.workflow.config_files import read_config
-from dalisuite.workflow.plan import Planner
 
 
 @dataclass(frozen=True)
@@ -32,10 +28,7 @@ class Workers:
         self, framework: str, step: str, folder: Path, *arguments: object
     ) -> Iterator[subprocess.Popen[str]]:
         """`folder` is the model's or the run's. The block ends when the step has."""
-        code, log = self.scratch / f"code-{framework}", self.scratch / "log"
-        if not code.exists():
-            stage_code(framework, code)
-            shutil.copytree(PACKAGE / "inference", code / "dalisuite" / "inference")
+        code, log = shared_code(), self.scratch / "log"
         image, folder = self.images[framework], folder.resolve()
         program: list[object] = ["python3", "-s" if image.source else "-I", "-B", code]
         program += ["-m", "dalisuite.inference.inside", step, self.scratch, folder, *arguments]

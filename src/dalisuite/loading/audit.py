@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
+from dalisuite.formats.records import decode_record, open_records, record_key
 from dalisuite.loading.placement import to_host
-from dalisuite.records import decode_record, open_records, record_key
 
 if TYPE_CHECKING:
     from dalisuite.loading.iterators import Batch, BatchIterator

@@ -1,7 +1,5 @@
 """The built-in augmentations. Like a user's, each maps a node of uint8 HWC images to another."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from nvidia.dali import fn, types

@@ -1,7 +1,5 @@
 """Read a shard with DALI's own Caffe2 reader, which streams it through a shuffle window."""
 
-from __future__ import annotations
-
 import base64
 import os
 from collections.abc import Sequence
@@ -11,9 +9,9 @@ import numpy as np
 from nvidia.dali import fn, types
 from nvidia.dali.pipeline import DataNode
 
+from dalisuite.formats.records import KEY_DIGITS
 from dalisuite.loading import pipelines
 from dalisuite.loading.shard import Shard
-from dalisuite.records import KEY_DIGITS
 
 _PLACE_VALUES = 10 ** np.arange(KEY_DIGITS - 1, -1, -1, dtype=np.int32)
 

@@ -1,7 +1,5 @@
 """What the indexed reader hands to DALI at each step: records, labels, ids and crops."""
 
-from __future__ import annotations
-
 import io
 import itertools
 from collections import deque

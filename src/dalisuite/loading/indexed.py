@@ -1,7 +1,5 @@
 """The indexed reader: DALI pipelines on an external source, which can start at any step."""
 
-from __future__ import annotations
-
 import base64
 import dataclasses
 import functools

@@ -14,8 +14,9 @@ from typing import Any
 import jax
 from jax.sharding import NamedSharding
 
+from dalisuite.common.files import value_sha256
 from dalisuite.errors import InputError
-from dalisuite.files import value_sha256
+from dalisuite.formats.records import read_manifest
 from dalisuite.loading import pipelines, trial
 from dalisuite.loading.augmentations import AUGMENTATIONS
 from dalisuite.loading.caffe2 import Caffe2Reader
@@ -23,7 +24,6 @@ from dalisuite.loading.indexed import IndexedReader
 from dalisuite.loading.placement import Placement, place
 from dalisuite.loading.preprocess import Preprocess
 from dalisuite.loading.shard import Augment, Shard
-from dalisuite.records import read_manifest
 
 _STATE_VERSION = 1
 _READERS: dict[str, Any] = {

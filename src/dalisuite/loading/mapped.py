@@ -4,8 +4,6 @@ py-lmdb tells no offsets and fetches one record in a call, so this file walks th
 0.9 format in NumPy. It writes nothing, and looks a record up only when it is first asked for.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 import mmap
@@ -17,7 +15,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from dalisuite.errors import InputError
-from dalisuite.records import KEY_DIGITS, Manifest, decode_record, encode_record
+from dalisuite.formats.records import KEY_DIGITS, Manifest, decode_record, encode_record
 
 _META = struct.Struct(
     "<16xII16xI50xH24xQQ8xQ"

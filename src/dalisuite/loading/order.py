@@ -4,13 +4,11 @@ Stored states rest on these values, so they come from integer arithmetic and not
 generators, whose streams may change.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
 
-from dalisuite.files import value_sha256
+from dalisuite.common.files import value_sha256
 
 _ROUNDS = 8
 _HALF = np.uint64(32)

@@ -1,7 +1,5 @@
 """The DALI operators between a record and its batch, which both readers share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Which shard each device reads, and how the shards become one array."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

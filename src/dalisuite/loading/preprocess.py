@@ -1,7 +1,5 @@
 """What happens to an image between its record and its batch."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

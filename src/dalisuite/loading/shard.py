@@ -1,15 +1,13 @@
 """What one DALI pipeline is asked to deliver."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dalisuite.formats.records import Manifest
 from dalisuite.loading.preprocess import Preprocess
-from dalisuite.records import Manifest
 
 Augment = Callable[[Any], Any]
 """From a DALI node of uint8 HWC images to another."""

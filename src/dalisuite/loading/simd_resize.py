@@ -1,7 +1,5 @@
 """Resize training crops on the CPU with cykooz-resizer, which is several times as fast as DALI."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any

@@ -1,7 +1,5 @@
 """Try an augmentation on a few images, so that its mistakes show before training."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

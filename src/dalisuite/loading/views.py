@@ -1,7 +1,5 @@
 """An iterator as a PyTorch or TensorFlow data set. Each pass over one is an epoch."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,29 +1,18 @@
 """What the rules call."""
 
-from __future__ import annotations
-
-import json
 import sys
 from pathlib import Path
 
+from dalisuite.common.files import write_text
 from dalisuite.errors import reported
-from dalisuite.files import write_text
+from dalisuite.formats.plans import read_plan
 from dalisuite.results import tables
 from dalisuite.results.gates import judge
 from dalisuite.results.survey import write_survey
-from dalisuite.workflow.origin import Origin, write_origin
-from dalisuite.workflow.plan import Planner, read_plan, write_plan
 
 
 def main(arguments: list[str]) -> int:
     results = Path("results")
-    if arguments[0] == "plan":
-        resolved = json.loads(Path(arguments[1]).read_bytes())
-        origin = Origin(**resolved["origin"])
-        runs = Planner(resolved["config"], origin.gpus, origin.capabilities).runs
-        write_origin(origin)
-        write_plan(results, runs)
-        return 0
     if arguments[0] == "survey":
         write_survey(results / "data" / arguments[1])
         return 0

@@ -1,13 +1,12 @@
 """The verdict on a results folder: its runs pass their gates, and its tables say what they did."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from dalisuite.plan.origin import expectation
 from dalisuite.results import tables
 from dalisuite.results.gates import Verdict, judge
-from dalisuite.workflow.origin import expectation
+from dalisuite.results.reasons import Gate, Reason
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ def check_results(results: Path, strict: bool = False) -> Check:
     for verdict in verdicts:
         own = faults.pop((verdict.run.experiment, str(verdict.run.seed)), [])
         if verdict.passed and own:
-            verdict = replace(verdict, reasons=tuple(f"tables: {fault}" for fault in own))
+            verdict = replace(verdict, reasons=tuple(Reason(Gate.TABLES, fault) for fault in own))
         checked.append(verdict)
     for verdict in checked:  # a summary that is off because a run failed is no news
         if not verdict.passed:

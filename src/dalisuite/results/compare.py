@@ -1,7 +1,5 @@
 """Compare the tables of two results folders. docs/upgrading.md gives the method."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import statistics
@@ -10,14 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dalisuite.errors import InputError
+from dalisuite.formats.plans import read_plan
+from dalisuite.plan.config import resolve
+from dalisuite.plan.origin import working_folder_origin
+from dalisuite.plan.planner import Planner
 from dalisuite.results.check import check_results
 from dalisuite.results.noise import accuracy_margin, speed_margin
 from dalisuite.results.pairs import Scored, margin_of
 from dalisuite.results.tables import read_table
 from dalisuite.runtime.requirements import changes
-from dalisuite.workflow.config import resolve
-from dalisuite.workflow.origin import working_folder_origin
-from dalisuite.workflow.plan import Planner, read_plan
 
 _LOAD_TOLERANCE = 0.15
 _UNCOUNTED = 1000  # the test samples assumed of a script that logs no count

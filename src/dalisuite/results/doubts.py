@@ -1,23 +1,21 @@
 """Warnings: reasons why a run's pass may say too little. docs/verdict.md lists them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 
-from dalisuite.datasets.spec import DEFAULT_TEST_SHARE
-from dalisuite.records import SHUFFLE_BYTES
+from dalisuite.common.text import some
+from dalisuite.formats.records import DEFAULT_TEST_SHARE, SHUFFLE_BYTES
 from dalisuite.results.outcome import Outcome
-from dalisuite.text import some
+from dalisuite.results.reasons import Doubt, Reason
 
 _FAR = 1.5
 _SMALL_WINDOW = 0.25
 
 
-def warnings(outcome: Outcome) -> tuple[str, ...]:
+def warnings(outcome: Outcome) -> tuple[Reason, ...]:
     packed = [text for m in outcome.manifests.values() for text in (m or {}).get("warnings", [])]
     found = [*_chance(outcome), *_test_split(outcome), *_shares(outcome), *_shuffle(outcome)]
-    return tuple(dict.fromkeys([*found, *packed]))
+    return tuple(dict.fromkeys([*found, *(Reason(None, text) for text in packed)]))
 
 
 def wilson_interval(share: float, count: int) -> tuple[float, float]:
@@ -27,31 +25,35 @@ def wilson_interval(share: float, count: int) -> tuple[float, float]:
     return (share + pull / 2 - reach) / (1 + pull), (share + pull / 2 + reach) / (1 + pull)
 
 
-def _chance(outcome: Outcome) -> Iterator[str]:
+def _chance(outcome: Outcome) -> Iterator[Reason]:
     accuracy, survey = outcome.last("test", "accuracy"), outcome.survey
     if survey and accuracy is not None and 0 <= accuracy <= 1:
         if wilson_interval(accuracy, outcome.samples("test"))[0] <= survey.commonest_share:
-            yield (
-                f"chance: {accuracy:.3g} on {outcome.samples('test'):,} test images is not clearly "
-                f"above {survey.commonest_share:.3g}, from always naming the commonest class"
+            yield Reason(
+                Doubt.CHANCE,
+                f"{accuracy:.3g} on {outcome.samples('test'):,} test images is not clearly "
+                f"above {survey.commonest_share:.3g}, from always naming the commonest class",
             )
 
 
-def _test_split(outcome: Outcome) -> Iterator[str]:
+def _test_split(outcome: Outcome) -> Iterator[Reason]:
     survey, manifest = outcome.survey, outcome.manifests["test"]
     if not (survey and manifest):
         return
     if survey.in_both_splits:
-        yield (
-            f"overlap: {survey.in_both_splits:,} of {manifest['samples']:,} test images "
-            "are also in training"
+        yield Reason(
+            Doubt.OVERLAP,
+            f"{survey.in_both_splits:,} of {manifest['samples']:,} test images "
+            "are also in training",
         )
     counts = zip(manifest["classes"], survey.test_counts, strict=True)
     if untested := [name for name, count in counts if not count]:
-        yield f"untested: {len(untested):,} class(es) have no test image: {some(untested)}"
+        yield Reason(
+            Doubt.UNTESTED, f"{len(untested):,} class(es) have no test image: {some(untested)}"
+        )
 
 
-def _shares(outcome: Outcome) -> Iterator[str]:
+def _shares(outcome: Outcome) -> Iterator[Reason]:
     origin = (outcome.manifests["train"] or {}).get("origin", {})
     rest = outcome.samples("train")
     if "hold_out" in origin and "validation" in outcome.manifests:
@@ -64,19 +66,21 @@ def _shares(outcome: Outcome) -> Iterator[str]:
         yield from _far("test_share", asked, outcome.samples("test"), rest)
 
 
-def _far(key: str, asked: float, held: int, rest: int) -> Iterator[str]:
+def _far(key: str, asked: float, held: int, rest: int) -> Iterator[Reason]:
     if not asked / _FAR <= held / (held + rest) <= asked * _FAR:
-        yield (
-            f"hold-out: `{key}: {asked:g}` took {held:,} of {held + rest:,} images, "
-            "since each class is cut by itself"
+        yield Reason(
+            Doubt.HOLD_OUT,
+            f"`{key}: {asked:g}` took {held:,} of {held + rest:,} images, "
+            "since each class is cut by itself",
         )
 
 
-def _shuffle(outcome: Outcome) -> Iterator[str]:
+def _shuffle(outcome: Outcome) -> Iterator[Reason]:
     settings, size = outcome.run.settings, (outcome.manifests["train"] or {}).get("size_bytes", 1)
     window = SHUFFLE_BYTES * settings["processes"] / size
     if settings.get("reader") == "caffe2" and window < _SMALL_WINDOW:
-        yield (
-            f"shuffle: the window holds {window:.1%} of the data, so each epoch comes in nearly "
-            "the same order; set `reader: indexed`"
+        yield Reason(
+            Doubt.SHUFFLE,
+            f"the window holds {window:.1%} of the data, so each epoch comes in nearly "
+            "the same order; set `reader: indexed`",
         )

@@ -1,9 +1,6 @@
 """Read every scalar of event files. TensorBoard's own reader samples, and hides damage."""
 
-from __future__ import annotations
-
 import math
-import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,9 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dalisuite.datasets.limits import MAX_DEPTH
-from dalisuite.errors import InputError
-from dalisuite.framing import CHECKSUM_BYTES, HEADER_BYTES, checksum, stated_length
+from dalisuite.formats.event_files import event_files
+from dalisuite.formats.framing import CHECKSUM_BYTES, HEADER_BYTES, checksum, stated_length
 
 
 class Point(NamedTuple):
@@ -79,24 +75,6 @@ def read_logs(root: Path) -> Logs:
             tag: sorted(points, key=lambda one: one[0]) for tag, points in merged.items() if points
         }
     return logs
-
-
-def event_files(root: Path) -> list[Path]:
-    if root.is_file():
-        return [root]
-    found, visited = [], set()
-    for parent, folders, names in os.walk(root, followlinks=True):
-        if len(Path(parent).parts) > len(root.parts) + MAX_DEPTH:
-            raise InputError(
-                f"{root} has folders past the limit of {MAX_DEPTH} deep; name the folder of a run"
-            )
-        if (real := os.path.realpath(parent)) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders.sort()
-        found += [Path(parent, n) for n in names if "tfevents" in n and not n.startswith("._")]
-    return sorted(found)
 
 
 def _abandon(history: History, first: float) -> None:

@@ -1,14 +1,13 @@
 """A verdict for the terminal and for CI."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from xml.etree import ElementTree
 
+from dalisuite.common.text import printable
 from dalisuite.results import tables
 from dalisuite.results.check import Check
-from dalisuite.text import printable
+from dalisuite.results.reasons import warnings_in
 
 _SHOWN = (
     *("experiment", "seed", "backend", "devices"),
@@ -32,7 +31,7 @@ def notes(rows: Rows, column: str, label: str) -> list[str]:
     """One line for each text, however many runs share it."""
     names: dict[str, dict[str, None]] = {}
     for row in rows:
-        for text in filter(None, re.split(r"; (?=[a-z-]+: )", row[column])):
+        for text in warnings_in(row[column]):
             names.setdefault(text, {})[row["experiment"]] = None
     return [f"{', '.join(sharing)}: {label}: {text}" for text, sharing in names.items()]
 
@@ -65,7 +64,9 @@ def markdown(check: Check) -> str:
 
 
 def junit(check: Check) -> str:
-    cases = [(v.run.experiment, f"seed-{v.run.seed}", v.reason, v.warnings) for v in check.verdicts]
+    cases: list[tuple[str, str, str, Sequence[object]]] = [
+        (v.run.experiment, f"seed-{v.run.seed}", v.reason, v.warnings) for v in check.verdicts
+    ]
     if check.problems or check.doubts:
         cases.append(("tables", "agree with the logs", "; ".join(check.problems), check.doubts))
     root = ElementTree.Element("testsuites")

@@ -1,25 +1,23 @@
 """The gates that a run must pass. docs/verdict.md lists them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from dalisuite import runs
+from dalisuite.common.text import some
+from dalisuite.formats import runs
+from dalisuite.formats.plans import Run
 from dalisuite.results import doubts, packs
 from dalisuite.results.outcome import Outcome, read_outcome
-from dalisuite.text import some
-from dalisuite.weights.sources import NOT_FETCHED
-from dalisuite.workflow.plan import Run
+from dalisuite.results.reasons import Gate, Reason, as_cell
 
 
 @dataclass(frozen=True)
 class Verdict:
     outcome: Outcome
-    reasons: tuple[str, ...]
-    warnings: tuple[str, ...] = ()
+    reasons: tuple[Reason, ...]
+    warnings: tuple[Reason, ...] = ()
     is_current: bool = True
     """It has finished, and was made from what is wanted now."""
     is_faulty: bool = False
@@ -35,19 +33,19 @@ class Verdict:
 
     @property
     def reason(self) -> str:
-        return "; ".join(self.reasons)
+        return as_cell(self.reasons)
 
     @property
     def needs_job(self) -> bool:
         return self.is_faulty or not self.is_current
 
     @property
-    def unchecked(self) -> list[str]:
+    def unchecked(self) -> list[Gate]:
         """The gates that a script's logs do not allow."""
         if not self.run.is_script:
             return []
         counted = self.outcome.curve("test", "samples")
-        return ["audit", "backend", "incomplete", *([] if counted else ["samples"])]
+        return [Gate.AUDIT, Gate.BACKEND, Gate.INCOMPLETE, *([] if counted else [Gate.SAMPLES])]
 
 
 def judge(results: Path, run: Run, is_copy: bool = False) -> Verdict:
@@ -68,67 +66,69 @@ def judge(results: Path, run: Run, is_copy: bool = False) -> Verdict:
     return Verdict(outcome, tuple(reasons), warnings, is_faulty=bool(faults))
 
 
-def _finished(results: Path, outcome: Outcome) -> Iterator[str]:
+def _finished(results: Path, outcome: Outcome) -> Iterator[Reason]:
     if outcome.record is not None:
         return
     folder, run = outcome.folder, outcome.run
-    log = f"logs/train/{run.name}.log"
-    previous = runs.previous_folder(folder)
-    kept = f"; the last finished run is in {previous.relative_to(results.parent)}"
-    kept = kept if runs.has_finished(previous) else ""
+    logs = f"trials/{results.name}" if results.parent.name == "trials" else "train"
+    see, previous = f"logs/{logs}/{run.name}.log", runs.previous_folder(folder)
+    if runs.has_finished(previous):
+        see += f"; the last finished run is in {previous.relative_to(results.parent)}"
     if (folder / runs.RECORD).exists():
-        yield "damaged: run.json cannot be read"
-    elif (folder / runs.CRASH).exists():
-        yield f"crashed: {(folder / runs.CRASH).read_text(errors='replace')} (see {log}{kept})"
+        yield Reason(Gate.DAMAGED, "run.json cannot be read")
+    elif crash := runs.read_crash(folder):
+        yield Reason(Gate.CRASHED, crash[1], see, crash[0])
     elif (folder / runs.UNFINISHED).exists():
-        yield f"crashed: the job ended before it finished (see {log}{kept})"
+        yield Reason(Gate.CRASHED, "the job ended before it finished", see)
     elif None in outcome.manifests.values():
-        yield f"missing: its data is not packed (see logs/pack/{run.dataset}.log)"
-    elif run.hashes.get("pretrained") == NOT_FETCHED:
-        yield "missing: its pretrained weights were not fetched (see logs/weights/)"
+        yield Reason(Gate.MISSING, "its data is not packed", f"logs/pack/{run.dataset}.log")
+    elif run.hashes.get("pretrained") == runs.NOT_FETCHED:
+        yield Reason(Gate.MISSING, "its pretrained weights were not fetched", "logs/weights/")
     else:
-        yield "missing: there is no run.json"
+        yield Reason(Gate.MISSING, "there is no run.json")
 
 
-def _image_built(working: Path, run: Run) -> Iterator[str]:
+def _image_built(working: Path, run: Run) -> Iterator[Reason]:
     image = f"*-{run.hashes['image'][:12]}"
     if not any(working.glob(f"resources/images/{image}.json")):
         for log in working.glob(f"logs/image/{image}.log"):
-            yield f"missing: its image was not built (see logs/image/{log.name})"
+            yield Reason(Gate.MISSING, "its image was not built", f"logs/image/{log.name}")
 
 
-def _fresh(outcome: Outcome) -> Iterator[str]:
+def _fresh(outcome: Outcome) -> Iterator[Reason]:
     assert outcome.record
     run, manifests = outcome.run, {s: m for s, m in outcome.manifests.items() if m}
     if len(manifests) < len(run.splits):
-        yield f"missing: its data is not packed (see logs/pack/{run.dataset}.log)"
+        yield Reason(Gate.MISSING, "its data is not packed", f"logs/pack/{run.dataset}.log")
         return
     wanted = runs.identity(run.hashes, manifests, run.seed, run.backend)
     changed = runs.differences(outcome.record, wanted)
     if any(m.get("origin", {}).get("fingerprint") != run.source for m in manifests.values()):
         changed.append("data")
     if changed:
-        yield f"stale: made with other {', '.join(dict.fromkeys(changed))}"
+        yield Reason(Gate.STALE, f"made with other {', '.join(dict.fromkeys(changed))}")
 
 
-def _data_whole(results: Path, run: Run) -> Iterator[str]:
+def _data_whole(results: Path, run: Run) -> Iterator[Reason]:
     faults = (packs.fault(results / folder, run.source) for folder in run.splits.values())
     if fault := next(filter(None, faults), None):
-        yield f"data: {fault}"
+        yield Reason(Gate.DATA, f"{fault}")
 
 
-def _weights(outcome: Outcome) -> Iterator[str]:
+def _weights(outcome: Outcome) -> Iterator[Reason]:
     assert outcome.record
     if lost := runs.lost_weights(outcome.folder, outcome.record):
-        yield f"weights: {lost[0]} is missing or cut off"
+        yield Reason(Gate.WEIGHTS, f"{lost[0]} is missing or cut off")
 
 
-def _surveyed(outcome: Outcome) -> Iterator[str]:
+def _surveyed(outcome: Outcome) -> Iterator[Reason]:
     if outcome.survey is None and outcome.version > 1:
-        yield f"missing: data/{outcome.run.dataset}/survey.json, which the warnings need"
+        yield Reason(
+            Gate.MISSING, f"data/{outcome.run.dataset}/survey.json, which the warnings need"
+        )
 
 
-def _logs_whole(outcome: Outcome) -> Iterator[str]:
+def _logs_whole(outcome: Outcome) -> Iterator[Reason]:
     assert outcome.record
     changes = runs.changed_logs(outcome.folder, outcome.record)
     for damage in reversed(outcome.logs.damage):
@@ -137,79 +137,86 @@ def _logs_whole(outcome: Outcome) -> Iterator[str]:
         if name in outcome.record["event_files"] and not damage.is_cut_tail:
             changes[name] = f"is damaged at offset {damage.offset}"
     for name in sorted(changes):
-        yield f"logs: the event file {name} {changes[name]}"
+        yield Reason(Gate.LOGS, f"the event file {name} {changes[name]}")
 
 
-def _script_logs(outcome: Outcome) -> Iterator[str]:
+def _script_logs(outcome: Outcome) -> Iterator[Reason]:
     tag, accuracy = outcome.run.accuracy_tag or "", outcome.last("test", "accuracy")
     if accuracy is None:
         found = list(outcome.curves_named(tag))
         cause = f"{len(found)} curves are" if found else "no curve is"
         known = some(found or list(outcome.curves_named())) or "it logged none"
-        yield f"tag: {cause} named {tag}; set `accuracy_tag` to one ({known})"
+        yield Reason(Gate.TAG, f"{cause} named {tag}; set `accuracy_tag` to one ({known})")
     elif math.isfinite(accuracy) and not 0 <= accuracy <= 1:
-        yield f"tag: {tag} ends at {accuracy:g}; log a share from 0 to 1"
+        yield Reason(Gate.TAG, f"{tag} ends at {accuracy:g}; log a share from 0 to 1")
     watched = {n: c for n, c in outcome.curves_named().items() if "loss" in n.lower()}
     for name, curve in {**watched, tag: outcome.curve("test", "accuracy")}.items():
         if bad := [step for step, point in curve.items() if not math.isfinite(point.value)]:
-            yield f"non-finite: {name} is {curve[bad[0]].value} at step {bad[0]}"
+            yield Reason(Gate.NON_FINITE, f"{name} is {curve[bad[0]].value} at step {bad[0]}")
             break
     if outcome.curve("test", "samples"):
         yield from _scored_all(outcome)
 
 
-def _complete(outcome: Outcome) -> Iterator[str]:
+def _complete(outcome: Outcome) -> Iterator[Reason]:
     for split in outcome.run.splits:
         for metric in ("accuracy", "loss"):
             last = max(outcome.curve(split, metric), default=None)
             if last != outcome.planned_steps:
                 ends = "is not in the logs" if last is None else f"ends at step {last}"
-                yield f"incomplete: {split} {metric} {ends}, of {outcome.planned_steps} planned"
+                yield Reason(
+                    Gate.INCOMPLETE, f"{split} {metric} {ends}, of {outcome.planned_steps} planned"
+                )
                 return
 
 
-def _finite(outcome: Outcome) -> Iterator[str]:
+def _finite(outcome: Outcome) -> Iterator[Reason]:
     for split in outcome.run.splits:
         for metric in ("loss", "accuracy"):
             for step, point in outcome.curve(split, metric).items():
                 if not math.isfinite(point.value):
-                    yield f"non-finite: {split} {metric} is {point.value} at step {step}"
+                    yield Reason(
+                        Gate.NON_FINITE, f"{split} {metric} is {point.value} at step {step}"
+                    )
                     return
 
 
-def _scored_all(outcome: Outcome) -> Iterator[str]:
+def _scored_all(outcome: Outcome) -> Iterator[Reason]:
     scored, held = outcome.last("test", "samples") or 0, outcome.samples("test")
     # float32 counts exactly up to 2**24. Beyond that, the audit is the exact check.
     if not math.isclose(scored, held, rel_tol=0 if held <= 1 << 24 else 1e-5):
-        yield f"samples: scored {scored:.0f} of {held} test samples"
+        yield Reason(Gate.SAMPLES, f"scored {scored:.0f} of {held} test samples")
 
 
-def _audit(outcome: Outcome) -> Iterator[str]:
+def _audit(outcome: Outcome) -> Iterator[Reason]:
     assert outcome.record
     for row in outcome.audit_rows():
         if row.seen != row.expected or row.repeated:
-            yield (
-                f"audit: {row.split} epoch {row.epoch} saw {row.seen} of {row.expected} samples, "
-                f"with {row.repeated} repeated"
+            yield Reason(
+                Gate.AUDIT,
+                f"{row.split} epoch {row.epoch} saw {row.seen} of {row.expected} samples, "
+                f"with {row.repeated} repeated",
             )
             break
     for split in outcome.run.splits:
         audit = outcome.record["audit"].get(split, {})
         if audit.get("problems"):
-            yield f"audit: {split} {audit['problems'][0]}"
+            yield Reason(Gate.AUDIT, f"{split} {audit['problems'][0]}")
         elif not audit.get("compared"):
-            yield f"audit: no {split} sample was compared with its record"
+            yield Reason(Gate.AUDIT, f"no {split} sample was compared with its record")
 
 
-def _backend(outcome: Outcome) -> Iterator[str]:
+def _backend(outcome: Outcome) -> Iterator[Reason]:
     assert outcome.record
     asked = (outcome.run.settings["devices"], outcome.run.backend)
     used = (outcome.record["devices"], outcome.record["backend"])
     if used != asked:
-        yield "backend: ran on {} {} device(s), not on {} {}".format(*used, *asked)
+        yield Reason(Gate.BACKEND, "ran on {} {} device(s), not on {} {}".format(*used, *asked))
 
 
-def _floor(outcome: Outcome) -> Iterator[str]:
+def _floor(outcome: Outcome) -> Iterator[Reason]:
     accuracy = outcome.last("test", "accuracy")
     if accuracy is not None and accuracy < outcome.run.min_accuracy:
-        yield f"floor: test accuracy {accuracy:g} is under {outcome.run.min_accuracy:g}"
+        yield Reason(
+            Gate.FLOOR, f"test accuracy {accuracy:g} is under {outcome.run.min_accuracy:g}"
+        )

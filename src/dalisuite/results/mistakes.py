@@ -1,7 +1,5 @@
 """What a run saw and got wrong, ready for the report."""
 
-from __future__ import annotations
-
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +8,7 @@ import numpy as np
 
 from dalisuite.datasets.origins import read_origins
 from dalisuite.errors import InputError
-from dalisuite.records import decode_record, open_records, record_key
+from dalisuite.formats.records import decode_record, open_records, record_key
 from dalisuite.results import plots
 from dalisuite.results.outcome import Outcome
 

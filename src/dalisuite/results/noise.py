@@ -1,7 +1,5 @@
 """How far a mean over seeds can move by chance. docs/upgrading.md gives the method."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from collections.abc import Sequence

@@ -1,17 +1,14 @@
 """What one run left in the results folder."""
 
-from __future__ import annotations
-
-import json
 import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dalisuite import runs
+from dalisuite.formats import records, runs, versioned
+from dalisuite.formats.plans import Run
 from dalisuite.results.events import Logs, Point, read_logs
 from dalisuite.results.survey import Survey, read_survey
-from dalisuite.workflow.plan import Run
 
 SPLITS = ("train", "validation", "test")
 _ENOUGH_SAMPLES = 1000
@@ -142,9 +139,6 @@ def read_outcome(results: Path, run: Run) -> Outcome:
 
 def _read_manifest(folder: Path) -> dict[str, Any] | None:
     """Without `data.mdb`, which a copy of the results may lack."""
-    try:
-        value = json.loads((folder / "manifest.json").read_bytes())
-    except (OSError, ValueError):
-        return None
-    is_whole = isinstance(value, dict) and {"samples", "sha256", "classes"} <= value.keys()
-    return value if is_whole else None
+    return versioned.read_if_whole(
+        folder / "manifest.json", records.FORMAT_VERSION, lambda m: vars(records.as_manifest(m))
+    )

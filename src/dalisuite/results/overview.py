@@ -1,17 +1,15 @@
 """The report's tables that set experiments side by side. Each has one row for an experiment."""
 
-from __future__ import annotations
-
 import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dalisuite.paths import PROJECT
+from dalisuite.plan.config_files import read_config
 from dalisuite.results import tables
 from dalisuite.results.doubts import wilson_interval
 from dalisuite.results.gates import Verdict
 from dalisuite.results.ranking import mean_validation
-from dalisuite.workflow.config_files import read_config
 
 Groups = Mapping[str, Sequence[Verdict]]
 

@@ -1,12 +1,10 @@
 """Whether a packed split is what the config's sources would give now."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
-from dalisuite.digests import remembered_sha256
+from dalisuite.common.digests import remembered_sha256
 from dalisuite.errors import InputError
-from dalisuite.records import read_manifest
+from dalisuite.formats.records import read_manifest
 
 
 def fault(folder: Path, source: str) -> str | None:

@@ -1,11 +1,9 @@
 """The templates of the HTML pages, set up so that users' text stays text."""
 
-from __future__ import annotations
-
 import jinja2
 
+from dalisuite.common.text import printable
 from dalisuite.paths import PROJECT
-from dalisuite.text import printable
 
 
 def templates() -> jinja2.Environment:

@@ -1,7 +1,5 @@
 """Hold two runs of one seed against each other, sample by sample."""
 
-from __future__ import annotations
-
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The report's pictures, each as the bytes of a PNG file."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,14 +1,12 @@
 """Rank the combinations of a sweep. Only validation accuracy counts."""
 
-from __future__ import annotations
-
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dalisuite.formats.plans import swept_words
 from dalisuite.results.gates import Verdict
-from dalisuite.workflow.sweeps import describe
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,6 @@ def ranking(verdicts: Sequence[Verdict]) -> list[Ranked]:
         rivals = [scores[other] or 0 for other in swept if swept[other]["of"] == sweep["of"]]
         score = scores[name]
         rank = None if score is None else 1 + sum(rival > score for rival in rivals)
-        settings = describe(sweep["values"])
+        settings = " ".join(map("=".join, swept_words(sweep["values"])))
         ranked.append(Ranked(sweep["of"], name, settings, len(groups[name]), score, rank))
     return sorted(ranked, key=lambda each: (each.sweep, each.rank or len(ranked) + 1))

@@ -1,16 +1,14 @@
 """Keep a passing run's tables as the baseline."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from pathlib import Path
 
+from dalisuite.common.files import write_text
 from dalisuite.errors import InputError
-from dalisuite.files import write_text
+from dalisuite.formats.plans import read_plan
 from dalisuite.results.check import check_results
 from dalisuite.results.tables import TABLES
-from dalisuite.workflow.plan import read_plan
 
 
 def keep_as_reference(results: Path) -> list[str]:

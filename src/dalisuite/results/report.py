@@ -1,13 +1,11 @@
 """One self-contained page on a results folder."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dalisuite.files import write_text
+from dalisuite.common.files import write_text
 from dalisuite.results import exports, overview, pages, plots, tables, tsv
 from dalisuite.results.check import Check
 from dalisuite.results.gates import Verdict

@@ -1,7 +1,5 @@
 """What a data set's test split is like, which says how much a score on it can mean."""
 
-from __future__ import annotations
-
 import dataclasses
 import hashlib
 import json
@@ -9,9 +7,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from dalisuite.files import write_json
-from dalisuite.records import decode_record, open_records, read_manifest
+from dalisuite.common.files import write_json
+from dalisuite.formats import versioned
+from dalisuite.formats.records import decode_record, open_records, read_manifest
 
 FILE = "survey.json"
 _FORMAT_VERSION = 1
@@ -45,12 +45,11 @@ def write_survey(data: Path) -> None:
 
 def read_survey(data: Path) -> Survey | None:
     """None unless there is one of the splits as they are now."""
-    try:
-        survey = Survey(**json.loads((data / FILE).read_bytes()))
-        is_current = (survey.of, survey.format_version) == (_digests(data), _FORMAT_VERSION)
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
-    return survey if is_current else None
+
+    def if_current(stored: Any) -> Survey | None:
+        return Survey(**stored) if stored["of"] == _digests(data) else None
+
+    return versioned.read_if_whole(data / FILE, _FORMAT_VERSION, if_current)
 
 
 def _digests(data: Path) -> list[str]:

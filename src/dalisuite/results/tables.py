@@ -1,7 +1,5 @@
 """The result tables. Accuracy, loss and counts of scored samples come from the logs alone."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 import statistics
@@ -10,13 +8,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from dalisuite.common.files import write_text
 from dalisuite.errors import InputError
-from dalisuite.files import write_text
+from dalisuite.formats.plans import version_and_runs
 from dalisuite.results import tsv
 from dalisuite.results.gates import Verdict
 from dalisuite.results.outcome import SPLITS
 from dalisuite.results.ranking import by_experiment, mean_validation, ranking
-from dalisuite.workflow.plan import plan_version
+from dalisuite.results.reasons import as_cell
 
 Rows = Iterator[Sequence[object]]
 _PROVENANCE = ("backend", "versions", "hashes", "settings", "pretrained", "machine", "packages")
@@ -36,7 +35,7 @@ def _accuracy(verdicts: Sequence[Verdict]) -> Rows:
         names = [run.experiment, run.settings["framework"], run.dataset, run.seed]
         status = "pass" if verdict.passed else "fail"
         validation = outcome.last("validation", "accuracy") if record else None
-        notes = ["; ".join(verdict.warnings), ", ".join(verdict.unchecked)]
+        notes = [as_cell(verdict.warnings), ", ".join(verdict.unchecked)]
         yield [*names, *figures, run.min_accuracy, status, verdict.reason, validation, *notes]
 
 
@@ -148,7 +147,7 @@ def disagreements(
 ) -> dict[tuple[str, str], str]:
     """How a stored table differs from the logs, by experiment and seed. ("", "") is all of it."""
     try:
-        lacking = _SINCE_VERSION_2 if plan_version(results) == 1 else ()
+        lacking = _SINCE_VERSION_2 if version_and_runs(results)[0] == 1 else ()
         stored = [] if lacking and name == "sweep" else read_table(results, name)
     except InputError as error:
         return {("", ""): str(error)}

@@ -1,14 +1,12 @@
 """Tables in which text stays text, also in a spreadsheet."""
 
-from __future__ import annotations
-
 import csv
 import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from dalisuite.common.text import encoding_of, printable
 from dalisuite.errors import InputError
-from dalisuite.text import encoding_of, printable
 
 
 def cell(value: object) -> str:

@@ -1,14 +1,13 @@
 """What the rules call."""
 
-from __future__ import annotations
-
 import json
 import sys
 from pathlib import Path
 
+from dalisuite.common.files import replacing, write_json, write_text
 from dalisuite.errors import reported
-from dalisuite.files import replacing, write_json, write_text
 from dalisuite.runtime.images import Image
+from dalisuite.runtime.outcomes import BadStack
 
 
 def main(arguments: list[str]) -> int:
@@ -16,10 +15,10 @@ def main(arguments: list[str]) -> int:
         case ["image", request, receipt]:
             _provide(Image(**json.loads(request)))
             write_text(Path(receipt), request)
-        case ["code", framework, launcher]:
+        case ["code", kind, launcher]:
             from dalisuite.runtime.code import stage_code
 
-            stage_code(framework, Path(launcher).parent)
+            stage_code(kind, Path(launcher).parent)
         case ["processes", count, threads, gpus, path, "--", *command]:
             from dalisuite.runtime.processes import launch
 
@@ -35,7 +34,7 @@ def main(arguments: list[str]) -> int:
 
 def _provide(image: Image) -> None:
     from dalisuite.runtime.build import ensure_image
-    from dalisuite.runtime.layers import BadStack, ensure_layer
+    from dalisuite.runtime.layers import ensure_layer
 
     Path(image.fault).unlink(missing_ok=True)
     links = {image.link: ensure_image(image)}

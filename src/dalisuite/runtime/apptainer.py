@@ -1,15 +1,12 @@
 """Choose Apptainer's flags, and the form of image that it can run here."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-from dalisuite.files import replacing, value_sha256
+from dalisuite.common.files import replacing, value_sha256
 from dalisuite.runtime import machine, slurm
 from dalisuite.runtime.installers import find_tool, tool
 
@@ -40,21 +37,21 @@ def binds(folders: Iterable[Path]) -> list[str]:
     return [f"--bind={folder}" for folder in folders if not {",", ":"} & set(str(folder))]
 
 
-def configure(deployment: Any, use_gpu: bool, code_folders: Iterable[Path]) -> None:
-    """Add our flags to Snakemake's `--apptainer-args`, so that users need none."""
+def configure(arguments: str, use_gpu: bool, code_folders: Iterable[Path]) -> str:
+    """Add our flags to the user's `--apptainer-args`, so that users need none."""
     ours = [*flags(), *(["--nv"] if use_gpu and machine.visible_gpus() else [])]
     # A job sees the working folder, and not what links lead to.
     places = map(Path, ("results", "results/data", "results/runs", "resources", "logs"))
     ours += binds(place.resolve() for place in places if place.is_symlink())
     ours += binds(folder for folder in code_folders if not folder.is_relative_to(Path.cwd()))
-    given = shlex.split(deployment.apptainer_args or "")
-    deployment.apptainer_args = shlex.join(given + [flag for flag in ours if flag not in given])
-    os.environ[_ARGUMENTS] = deployment.apptainer_args
+    given = shlex.split(arguments)
+    os.environ[_ARGUMENTS] = shlex.join(given + [flag for flag in ours if flag not in given])
     os.environ.update(passed_variables())
     if found := find_tool("apptainer"):
         put_on_path(found)
         if slurm.is_submitted_job():
             _shield_mounts(Path(found).with_name("squashfuse_ll"))
+    return os.environ[_ARGUMENTS]
 
 
 def put_on_path(program: str | Path) -> None:

@@ -1,7 +1,5 @@
 """Build images into the shared cache. An image gets its name only once it has passed its check."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

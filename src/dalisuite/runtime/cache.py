@@ -1,7 +1,5 @@
 """Show and clear what working folders share. The folder may also hold files that are not ours."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re
@@ -12,8 +10,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from dalisuite.common.digests import MEMORY
 from dalisuite.datasets.builtin import BUILTINS, FILES
-from dalisuite.digests import MEMORY
 from dalisuite.errors import InputError
 from dalisuite.paths import cache_dir
 
@@ -23,7 +21,7 @@ TRIAL_DOWNLOADS = "trial-downloads"
 _OURS = {
     "images": rf"(flax|paxml|peers)-(cpu|cuda|own)-{_DIGEST}(\.sif|\.sandbox|\.building)?",
     "stacks": rf"(trial-)?(flax|paxml)-(cpu|cuda)-{_DIGEST}(\.building)?|{TRIAL_DOWNLOADS}",
-    "code": f"(flax|paxml)-{_DIGEST}",
+    "code": f"(all|flax|paxml)-{_DIGEST}",
     "hosts": _DIGEST,
     "tools": _DIGEST,
     "test-tools": r"[a-z-]+-[\d.]+",

@@ -1,7 +1,5 @@
 """What this machine has and lacks, with a remedy for each lack."""
 
-from __future__ import annotations
-
 import os
 import platform
 import shutil

@@ -1,7 +1,5 @@
 """The generations of GPU that each `cuda` image can use."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from dalisuite.runtime.images import Image

@@ -1,7 +1,5 @@
 """`doctor --gpu`: run the small jobs of `training.gpu_trials` in each image, and judge them."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import json
@@ -12,13 +10,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dalisuite import __version__
+from dalisuite.common.text import printable
 from dalisuite.errors import InputError
 from dalisuite.runtime import machine
 from dalisuite.runtime.doctor import Finding
 from dalisuite.runtime.generations import misfit
 from dalisuite.runtime.images import Image
 from dalisuite.runtime.inside import command_in
-from dalisuite.text import printable
 
 REMEDIES = {
     "devices": "check that the driver is new enough for this GPU, that /dev/nvidia-uvm exists, "
@@ -101,6 +99,6 @@ def _pack_images(folder: Path) -> None:
         file.parent.mkdir(parents=True, exist_ok=True)
         Picture.fromarray(pixels).save(file, quality=90, subsampling="4:2:0")
     for encoding in ("raw", "png", "jpeg"):
-        spec = DatasetSpec(train=str(folder / "source"), encoding=encoding)
+        spec = DatasetSpec.parse({"train": str(folder / "source"), "encoding": encoding})
         with contextlib.redirect_stderr(io.StringIO()):
             pack(spec, folder / encoding, split=False, threads=1)

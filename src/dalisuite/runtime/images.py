@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dalisuite.digests import remembered_sha256
+from dalisuite.common.digests import remembered_sha256
+from dalisuite.common.files import file_sha256, value_sha256
 from dalisuite.errors import InputError
-from dalisuite.files import file_sha256, value_sha256
 from dalisuite.paths import PACKAGE, PROJECT
 from dalisuite.runtime.requirements import lock_entries, locked_versions, parse_requirement
 

@@ -1,7 +1,5 @@
 """Run Python, a shell or a Jupyter kernel in an image, with `dalisuite.loading` at hand."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sys
@@ -9,19 +7,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from dalisuite.errors import InputError
-from dalisuite.files import write_json
-from dalisuite.paths import PACKAGE, PROJECT, cache_dir
+from dalisuite.common.files import write_json
+from dalisuite.paths import PACKAGE, cache_dir
 from dalisuite.runtime import apptainer, machine
 from dalisuite.runtime.build import ensure_image
-from dalisuite.runtime.code import code_digest, stage_code
+from dalisuite.runtime.code import shared_code
 from dalisuite.runtime.images import Image, choose_image
 from dalisuite.runtime.installers import tool
 from dalisuite.runtime.layers import ensure_layer
-from dalisuite.runtime.pins import require_locked
 from dalisuite.runtime.resolver import lock_stacks
 
-_IMAGES = ("flax", "paxml", "peers")
 # The image has its own of these, or Apptainer mounts them.
 _SYSTEM = {
     *"/bin /boot /dev /etc /lib /lib32 /lib64 /libx32 /proc /run /sbin /sys /tmp /usr /var".split(),
@@ -29,8 +24,8 @@ _SYSTEM = {
 }
 
 
-def enter(name: str, program: Sequence[str], folders: Sequence[Path] = ()) -> NoReturn:
-    command = command_in(_image(name), program, folders)
+def enter(image: Image, program: Sequence[str], folders: Sequence[Path] = ()) -> NoReturn:
+    command = command_in(image, program, folders)
     os.execv(command[0], command)
 
 
@@ -45,10 +40,7 @@ def command_in(image: Image, program: Sequence[str], folders: Sequence[Path] = (
         if image.has_layer:
             layer = ensure_layer(image, path)
             program, folders = ["/bin/sh", str(layer / "enter"), *program], [*folders, layer]
-    framework = "paxml" if image.name == "paxml" else "flax"
-    code = cache_dir() / "code" / f"{framework}-{code_digest(framework)[:12]}"
-    if not (code / "__main__.py").exists():
-        stage_code(framework, code)
+    code = shared_code()
     variables = {"PYTHONPATH": code, "PYTHONNOUSERSITE": 1, "KERAS_HOME": code}
     variables["PS1"] = rf"({image.name}) \w \$ "
     os.environ.update(apptainer.passed_variables())
@@ -61,12 +53,13 @@ def command_in(image: Image, program: Sequence[str], folders: Sequence[Path] = (
     return [*apptainer.exec_command(path, *flags, home=home), *program]
 
 
-def register_kernel(name: str) -> Path:
+def register_kernel(image: Image) -> Path:
     """Tell the user's Jupyter how to start a kernel in the image."""
     from jupyter_core.paths import jupyter_data_dir
 
     with contextlib.redirect_stdout(sys.stderr):
-        command_in(_image(name), [])  # Jupyter would not wait for a build
+        command_in(image, [])  # Jupyter would not wait for a build
+    name = image.name
     launcher = [sys.executable, "-P", "-m", "dalisuite", "kernel", name]
     spec = {
         "argv": [*launcher, "-f", "{connection_file}"],
@@ -78,28 +71,6 @@ def register_kernel(name: str) -> Path:
     folder = Path(jupyter_data_dir(), "kernels", f"dalisuite-{name}")
     write_json(folder / "kernel.json", spec)
     return folder
-
-
-def _image(name: str) -> Image:
-    if name not in _IMAGES:
-        raise InputError(f"there is no image {name!r}; choose from {', '.join(_IMAGES)}")
-    require_locked(PROJECT / "envs")
-    use_gpu = name != "peers" and bool(machine.visible_gpus())
-    flavour, packages = "cuda" if use_gpu else "cpu", _packages_here(name)
-    if packages:
-        print(f"With {' '.join(packages)}, as in this folder's last run", file=sys.stderr)
-    return choose_image(name, flavour, None, packages)
-
-
-def _packages_here(name: str) -> list[str]:
-    """An image's `images.packages` in the last run of the current folder."""
-    from dalisuite.workflow.config import resolve
-    from dalisuite.workflow.origin import read_origin
-
-    origin = read_origin(Path())
-    if origin is None or "packages" not in (origin.config.get("images") or {}):
-        return []
-    return resolve(origin.config)["images"].get("packages", {}).get(name, [])
 
 
 def _is_shared(folder: Path) -> bool:

@@ -1,7 +1,5 @@
 """Find micromamba, uv and Apptainer, and install a locked environment with them."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil
@@ -9,8 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from dalisuite.common.files import file_sha256
 from dalisuite.errors import InputError
-from dalisuite.files import file_sha256
 from dalisuite.paths import PROJECT, cache_dir
 
 _HOST_LOCK = PROJECT / "envs" / "host.conda.lock"

@@ -1,7 +1,5 @@
 """Build a stack as a layer: a folder with the packages that differ, used over the locked image."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil
@@ -15,15 +13,10 @@ from dalisuite.runtime import apptainer
 from dalisuite.runtime.cache import TRIAL_DOWNLOADS, building, discard, layers_dir, lock_of
 from dalisuite.runtime.images import LINKER, Image
 from dalisuite.runtime.installers import installer_environment, tool, uv_reason
+from dalisuite.runtime.outcomes import BadStack, StackOutcome
 from dalisuite.runtime.requirements import lock_entries
 
 _APPTAINER_FAILED = 255
-
-
-class BadStack(InputError):
-    def __init__(self, outcome: str, reason: str) -> None:
-        super().__init__(f"{outcome}: {reason}")
-        self.outcome, self.reason = outcome, reason
 
 
 def ensure_layer(image: Image, base: Path) -> Path:
@@ -81,7 +74,7 @@ def _build(image: Image, base: Path, layer: Path) -> None:
     )
     sys.stderr.write(done.stderr)
     if done.returncode:
-        raise BadStack("uninstallable", uv_reason(done.stderr))
+        raise BadStack(StackOutcome.UNINSTALLABLE, uv_reason(done.stderr))
     linker = shutil.copyfile(LINKER, layer / LINKER.name)
     done = _inside(base, layer, ["python3", "-I", str(linker), str(layer), *dropped])
     if done.returncode:
@@ -91,7 +84,9 @@ def _build(image: Image, base: Path, layer: Path) -> None:
     if done.returncode == _APPTAINER_FAILED:
         raise InputError(f"Apptainer could not start {image.label}: {done.stderr[-600:]}")
     if done.returncode:
-        raise BadStack("unimportable", _import_error(done).replace(f"{packages}{os.sep}", ""))
+        raise BadStack(
+            StackOutcome.UNIMPORTABLE, _import_error(done).replace(f"{packages}{os.sep}", "")
+        )
 
 
 def _inside(base: Path, layer: Path, command: list[str]) -> subprocess.CompletedProcess[str]:

@@ -4,8 +4,6 @@ LAYER holds the packages that a stack changes. Links to the image's own stand fo
 the files of those in DROPPED. Unlike a folder first on the path, this can also remove a package.
 """
 
-from __future__ import annotations
-
 import importlib.metadata
 import sys
 import sysconfig

@@ -1,15 +1,13 @@
 """Turn the input lists in `envs/` into locks that hold hashes and no download address."""
 
-from __future__ import annotations
-
 import json
 import re
 import subprocess
 import tempfile
 from pathlib import Path
 
+from dalisuite.common.files import write_text
 from dalisuite.errors import InputError
-from dalisuite.files import write_text
 from dalisuite.runtime.installers import installer_environment, tool
 
 

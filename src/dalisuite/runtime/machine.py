@@ -1,7 +1,5 @@
 """The cores and GPUs that this process may use."""
 
-from __future__ import annotations
-
 import functools
 import os
 import re

@@ -1,7 +1,5 @@
 """The address by which other nodes reach this one. Its name often leads to loopback."""
 
-from __future__ import annotations
-
 import contextlib
 import socket
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Clear a Snakemake lock whose owner is dead."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 import shutil

@@ -1,7 +1,5 @@
 """Notice a pin in `envs/*.in` that its lock does not follow."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Start the processes of one training job, here or by srun. If one dies, all end."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import signal
@@ -10,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from dalisuite.files import write_text
+from dalisuite.common.files import write_text
 from dalisuite.runtime import apptainer, machine, network, slurm
 
 

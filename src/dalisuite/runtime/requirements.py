@@ -1,7 +1,5 @@
 """What users ask of packages, and what locks say of them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,8 +1,5 @@
 """Ask the user's package index, through uv, for a stack's lock and for a package's releases."""
 
-from __future__ import annotations
-
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,12 +10,12 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from dalisuite.common.files import write_text
 from dalisuite.errors import InputError
-from dalisuite.files import write_text
 from dalisuite.runtime.images import Image
 from dalisuite.runtime.installers import installer_environment, tool, uv_reason
 from dalisuite.runtime.pins import listed
-from dalisuite.runtime.requirements import parse_requirement
+from dalisuite.runtime.requirements import lock_entries, parse_requirement, text_of
 
 
 class Unresolvable(InputError):
@@ -41,11 +38,19 @@ def lock_stack(image: Image, start: Image) -> None:
     asked = [parse_requirement(text) for text in image.packages]
     names, base = {wanted.name for wanted in asked}, image.ingredients["wheels"]
     ours = listed(base.with_suffix(".in"))
+    heading = f"# Stack lock, format 1: {' '.join(image.packages)}\n"
+    # A lock of this request over dalisuite's earlier locks keeps what it chose for the user.
+    beside = Path(image.lock).parent.glob(f"{image.name}-{image.flavour}-*.lock")
+    earlier = [lock for lock in beside if text_of(lock).startswith(heading)]
+    chosen = {name: line for lock in earlier for name, line in lock_entries(lock).items()}
+    preferred = chosen | lock_entries(Path(start.lock or base))
+    preferred |= {name: chosen[name] for name in names & chosen.keys()}
+    anew = [wanted for wanted in asked if not (earlier or str(wanted) in start.packages)]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        shutil.copyfile(start.lock or base, folder / "stack.lock")  # uv prefers what it finds there
+        (folder / "stack.lock").write_text("\n".join(preferred.values()))  # uv keeps what fits
         options = [f"--output-file={folder / 'stack.lock'}", "--generate-hashes"]
-        options += [f"--upgrade-package={a.name}" for a in asked if str(a) not in start.packages]
+        options += [f"--upgrade-package={a.name}" for a in anew]
         if overrides := listed(base.with_name(f"{image.name}.overrides")):
             # An override outranks every requirement, so the user's takes the place of ours.
             lines = [next((a for a in asked if a.name == _name(o)), o) for o in overrides]
@@ -57,8 +62,9 @@ def lock_stack(image: Image, start: Image) -> None:
         except Unresolvable:
             freed = [_loosened(each, _name(each) in names, holds=False) for each in ours]
             _compile(image, [*asked, *freed], options)
-        heading = f"# Stack lock, format 1: {' '.join(image.packages)}\n"
         write_text(Path(image.lock), heading + (folder / "stack.lock").read_text())
+    for lock in earlier:
+        lock.rename(lock.with_suffix(".earlier"))
 
 
 def newest(image: Image, requirement: str) -> Version:

@@ -1,7 +1,5 @@
 """What a job asks Slurm: where its nodes are, and when it will be ended."""
 
-from __future__ import annotations
-
 import atexit
 import os
 import re
@@ -11,7 +9,7 @@ import subprocess
 import threading
 from pathlib import Path
 
-from dalisuite.files import write_text
+from dalisuite.common.files import write_text
 
 _NOTICE_S = 300
 

@@ -1,7 +1,5 @@
 """The shape of the small CNN, which Flax and Paxml share."""
 
-from __future__ import annotations
-
 import math
 
 import jax

@@ -1,7 +1,5 @@
 """The small jobs of `doctor --gpu`. Each does something on the GPUs, and again on the CPU."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import traceback
@@ -11,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dalisuite.training.harness import devices as platforms
+from dalisuite.jobs import devices as platforms
 
 Outcome = tuple[bool, str]
 _GREY_LEVELS = {"raw": 0.01, "png": 0.01, "jpeg": 2.0}  # half of what the audit allows a JPEG

@@ -1,7 +1,5 @@
 """What the built-in ResNets and the pretrained ones share."""
 
-from __future__ import annotations
-
 import itertools
 
 import jax

@@ -1,7 +1,5 @@
 """Snakemake, for one round of a trial. It stops when the command that started it dies."""
 
-from __future__ import annotations
-
 import os
 import signal
 import sys

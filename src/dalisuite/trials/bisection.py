@@ -1,7 +1,5 @@
 """Search a package's releases for the two neighbours between which experiments go wrong."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 from collections.abc import Callable, Sequence
@@ -11,9 +9,10 @@ from typing import Any
 
 from packaging.version import Version
 
+from dalisuite.common.files import value_sha256, write_json
 from dalisuite.errors import InputError
-from dalisuite.files import value_sha256, write_json
 from dalisuite.runtime.layers import discard_layer
+from dalisuite.runtime.outcomes import StackOutcome
 from dalisuite.runtime.resolver import releases_between
 from dalisuite.trials import stacks
 from dalisuite.trials.cells import Cell, judge_cell
@@ -53,14 +52,16 @@ def bisect(trial: Trial, package: str, good: Version, bad: Version, exact: bool)
 
     def is_bad(version: Version) -> bool | None:
         cells = [cell for cell in steps[version].cells if by_speed or not cell.is_only_slower]
-        if any(cell.outcome == "uninstallable" for cell in cells):
+        if any(cell.outcome == StackOutcome.UNINSTALLABLE for cell in cells):
             return None
-        return any(cell.outcome != "identical" if exact else not cell.passed for cell in cells)
+        return any(
+            cell.outcome != StackOutcome.IDENTICAL if exact else not cell.passed for cell in cells
+        )
 
     if is_bad(bad) is None:
         return _give_up(search, steps[bad], f"--bad {bad} cannot be installed, so choose another")
     if not is_bad(bad):
-        differs = any(cell.outcome == "equivalent" for cell in steps[bad].cells)
+        differs = any(cell.outcome == StackOutcome.EQUIVALENT for cell in steps[bad].cells)
         hint = "; --exact finds where the results first differ" if differs else ""
         return _give_up(search, steps[bad], f"--bad {bad} is no worse than {good}{hint}")
     image = trial.image(search.good, trial.experiments(search.good)[0])
@@ -93,10 +94,12 @@ def _step(search: Search, version: Version) -> Tried:
         cells = [Cell(**cell) for cell in journal[str(version)]]
     else:
         cells = _run(search, stack)
-        if not any(cell.outcome == "uninstallable" for cell in cells):  # the index may be back
+        if not any(
+            cell.outcome == StackOutcome.UNINSTALLABLE for cell in cells
+        ):  # the index may be back
             write_json(search.journal, journal | {str(version): [*map(dataclasses.asdict, cells)]})
     outcomes = ", ".join(dict.fromkeys(cell.outcome for cell in cells))
-    outcomes = "passes" if is_good_end and outcomes == "identical" else outcomes
+    outcomes = "passes" if is_good_end and outcomes == StackOutcome.IDENTICAL else outcomes
     note = " (known from the search that was cut off)" if is_known else ""
     print(f"{search.package} {version}: {outcomes}{note}", flush=True)
     return Tried(stack, cells, {})
@@ -106,7 +109,9 @@ def _run(search: Search, stack: stacks.Stack) -> list[Cell]:
     trial, experiments = search.trial, search.trial.experiments(stack)
     if stack.refusals:
         reason = next(iter(stack.refusals.values()))
-        return [Cell(stack.name, name, "uninstallable", None, reason) for name in experiments]
+        return [
+            Cell(stack.name, name, StackOutcome.UNINSTALLABLE, None, reason) for name in experiments
+        ]
     train(trial, [(stack, experiments)])
     cells = [judge_cell(trial, search.good, stack, name) for name in experiments]
     if stopped := next((cell for cell in cells if cell.never_ran), None):
@@ -137,7 +142,9 @@ def _conclude(search: Search, steps: dict[Version, Tried], span: Sequence[Versio
     good, *passed_over, bad = span
     changes = search.trial.changes(steps[good].stack, steps[bad].stack)
     shown = steps | {bad: dataclasses.replace(steps[bad], changes=changes)}
-    unusable = [v for v, step in steps.items() if step.cells[0].outcome == "uninstallable"]
+    unusable = [
+        v for v, step in steps.items() if step.cells[0].outcome == StackOutcome.UNINSTALLABLE
+    ]
     for version in dict.fromkeys([*sorted(unusable), *passed_over, good, bad]):
         label = "" if version in (good, bad) else " was passed over"
         print("\n  ".join([f"\n{search.package} {version}{label}", *evidence(shown[version])]))

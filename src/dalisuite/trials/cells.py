@@ -1,41 +1,37 @@
 """The outcome of one experiment on one stack, against its baseline."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dalisuite.formats.runs import Cause
 from dalisuite.results import noise
-from dalisuite.results.gates import Verdict
 from dalisuite.results.outcome import Outcome
 from dalisuite.results.pairs import margin_of
+from dalisuite.results.reasons import Gate
+from dalisuite.runtime.outcomes import StackOutcome
 from dalisuite.trials.divergence import first_divergence
 from dalisuite.trials.stacks import Stack
 from dalisuite.trials.trial import Trial
 
 _LEAST_SECONDS = 1.0  # a shorter delay can be one stall of the machine
-_IMPORT_ERRORS = ("ImportError: ", "ModuleNotFoundError: ")
 
 
 @dataclass(frozen=True)
 class Cell:
     stack: str
     experiment: str
-    outcome: str
+    outcome: StackOutcome
     test_accuracy: float | None
     reason: str
     is_only_slower: bool = False
+    never_ran: bool = False
+    """Its job did not start, so it says nothing of the stack."""
 
     @property
     def passed(self) -> bool:
-        return self.outcome in ("identical", "equivalent")
-
-    @property
-    def never_ran(self) -> bool:
-        """Its job did not start, so it says nothing of the stack."""
-        return self.outcome == "failed" and self.reason.startswith(("missing:", "stale:", "data:"))
+        return self.outcome in (StackOutcome.IDENTICAL, StackOutcome.EQUIVALENT)
 
 
 def judge_cell(trial: Trial, baseline: Stack, stack: Stack, experiment: str) -> Cell:
@@ -49,37 +45,39 @@ def judge_cell(trial: Trial, baseline: Stack, stack: Stack, experiment: str) -> 
     found = [first_divergence(a.outcome, b.outcome) for a, b in pairs]
     began = [str(min(filter(None, found)))] if any(found) else []
 
-    def cell(outcome: str, *reasons: str, is_only_slower: bool = False) -> Cell:
-        return Cell(stack.name, experiment, outcome, accuracy, "; ".join(reasons), is_only_slower)
+    def cell(outcome: StackOutcome, *reasons: str, **marks: bool) -> Cell:
+        return Cell(stack.name, experiment, outcome, accuracy, "; ".join(reasons), **marks)
 
     if failed := next((verdict for verdict in new if not verdict.passed), None):
-        reason = failed.reason.replace("logs/train/", f"logs/trials/{ran_as.folder.name}/")
-        outcome = "unimportable" if any(name in reason for name in _IMPORT_ERRORS) else "failed"
-        return cell(outcome, f"{reason} (seed {failed.run.seed})", *began)
-    if ran_as is baseline:
-        return cell("identical", "the baseline" if stack is baseline else "it changes no package")
-    if lacking := next((v for v in old if v.needs_job or math.isnan(_accuracy(v.outcome))), None):
+        first = failed.reasons[0]
+        outcome = StackOutcome.UNIMPORTABLE if first.cause is Cause.IMPORT else StackOutcome.FAILED
+        never_ran = first.kind in (Gate.MISSING, Gate.STALE, Gate.DATA)
         return cell(
-            "failed", f"no baseline: it passes its gates, and {_failure(baseline, lacking)}"
+            outcome, f"{failed.reason} (seed {failed.run.seed})", *began, never_ran=never_ran
         )
+    if ran_as is baseline:
+        return cell(
+            StackOutcome.IDENTICAL, "the baseline" if stack is baseline else "it changes no package"
+        )
+    if lacking := next((v for v in old if v.needs_job or math.isnan(_accuracy(v.outcome))), None):
+        why = f"{baseline.name} does not ({lacking.reasons[0].brief})"
+        return cell(StackOutcome.FAILED, f"no baseline: it passes its gates, and {why}")
     before, after = ([verdict.outcome for verdict in side] for side in (old, new))
     has_fallen, change = _accuracy_change(before, after)
     slower = _slowdown(before, after)
     if has_fallen or slower:
-        return cell("regressed", change, *slower, *began, is_only_slower=not has_fallen)
+        return cell(StackOutcome.REGRESSED, change, *slower, *began, is_only_slower=not has_fallen)
     if began:
-        return cell("equivalent", change, *began)
+        return cell(StackOutcome.EQUIVALENT, change, *began)
     unseen = "the same logged losses and accuracies; a script's batches and weights are not seen"
-    return cell("identical", unseen if new[0].run.is_script else "the same batches and weights")
+    return cell(
+        StackOutcome.IDENTICAL, unseen if new[0].run.is_script else "the same batches and weights"
+    )
 
 
 def is_same(trial: Trial, baseline: Stack, stack: Stack, experiment: str) -> bool:
     """Then its runs are the baseline's."""
     return trial.image(stack, experiment).digest == trial.image(baseline, experiment).digest
-
-
-def _failure(stack: Stack, verdict: Verdict) -> str:
-    return f"{stack.name} does not ({verdict.reason.partition(' (see ')[0]})"
 
 
 def _accuracy(outcome: Outcome) -> float:

@@ -1,11 +1,9 @@
 """Where two runs of one seed began to differ."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
-from dalisuite.errors import InputError
+from dalisuite.formats import versioned
 from dalisuite.results.outcome import Outcome
 
 _FORMAT_VERSION = 1
@@ -46,8 +44,7 @@ def first_divergence(old: Outcome, new: Outcome) -> Divergence | None:
 def _digests(outcome: Outcome) -> tuple[dict[str, Any], list[tuple[str, str]]]:
     assert outcome.record
     digests = outcome.record["digests"]
-    if digests["format_version"] > _FORMAT_VERSION:
-        raise InputError(f"the digests in {outcome.folder} are newer; upgrade dalisuite")
+    versioned.require_known(digests, _FORMAT_VERSION, f"the digests in {outcome.folder}")
     file = outcome.folder / digests["steps"]
     lines = file.read_text(errors="replace").splitlines() if file.exists() else []
     return digests, [(line[:8], line[9:]) for line in lines]

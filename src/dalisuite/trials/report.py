@@ -1,16 +1,14 @@
 """What came of `try`: for the terminal, as a table and as a page."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dalisuite.files import write_text
+from dalisuite.common.files import write_text
+from dalisuite.common.text import printable
 from dalisuite.results import exports, pages, tsv
-from dalisuite.text import printable
 from dalisuite.trials.cells import Cell
 from dalisuite.trials.stacks import Stack
 

@@ -1,7 +1,5 @@
 """The input functions of a trial's rules: those of ordinary training, in a stack's context."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable
 from typing import Any

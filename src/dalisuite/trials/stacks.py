@@ -1,10 +1,7 @@
 """A stack: requirements to try, with a results folder of its own beside the user's."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
-import json
 import math
 import re
 from collections.abc import Iterable, Sequence
@@ -12,13 +9,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from dalisuite.common.files import replacing, value_sha256, write_json
 from dalisuite.errors import InputError
-from dalisuite.files import replacing, value_sha256, write_json
+from dalisuite.formats import versioned
+from dalisuite.plan.planner import Planner
 from dalisuite.runtime.images import Image, choose_image
 from dalisuite.runtime.pins import listed
 from dalisuite.runtime.requirements import parse_requirement
 from dalisuite.runtime.resolver import lock_stack, newest
-from dalisuite.workflow.plan import Planner
 
 TRIALS = Path("results/trials")
 _FORMAT_VERSION = 1
@@ -126,13 +124,8 @@ def write_stack(stack: Stack) -> None:
 
 
 def read_stack(folder: Path) -> Stack:
-    try:
-        content = json.loads((folder / "stack.json").read_bytes())
-        if content.pop("format_version") > _FORMAT_VERSION:
-            raise ValueError("it is of a newer dalisuite")
-        return Stack(**content)
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{folder} holds no stack ({error}); `dalisuite try` makes one") from None
+    build, remedy = versioned.fields_of(Stack), "`dalisuite try` makes it"
+    return versioned.read(folder / "stack.json", _FORMAT_VERSION, build, remedy)
 
 
 def _image(locked: Planner, name: str, packages: Sequence[str]) -> Image:

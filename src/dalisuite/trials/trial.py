@@ -1,7 +1,5 @@
 """Bring the runs of some stacks up to date."""
 
-from __future__ import annotations
-
 import json
 import signal
 import subprocess
@@ -10,13 +8,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from dalisuite.formats.plans import write_plan
+from dalisuite.plan.planner import Planner
 from dalisuite.results import tables
 from dalisuite.results.gates import Verdict, judge
 from dalisuite.runtime.cache import layers_dir
 from dalisuite.runtime.images import Image
+from dalisuite.runtime.outcomes import StackOutcome
 from dalisuite.runtime.requirements import changes
 from dalisuite.trials.stacks import Stack, planner_of, write_stack
-from dalisuite.workflow.plan import Planner, write_plan
 
 
 @dataclass(frozen=True)
@@ -46,15 +46,15 @@ class Trial:
         old, new = (planner_of(each, self.locked).images for each in (baseline, stack))
         return {name: changes(old[name].versions, new[name].versions) for name in stack.packages}
 
-    def fault(self, stack: Stack, experiment: str) -> tuple[str, str] | None:
+    def fault(self, stack: Stack, experiment: str) -> tuple[StackOutcome, str] | None:
         """The outcome and its reason, if there is no image to run in."""
         image = self.image(stack, experiment)
         if image.name in stack.refusals:
-            return "uninstallable", stack.refusals[image.name]
+            return StackOutcome.UNINSTALLABLE, stack.refusals[image.name]
         if not Path(image.fault).exists():
             return None
         fault = json.loads(Path(image.fault).read_bytes())
-        return fault["outcome"], fault["reason"]
+        return StackOutcome(fault["outcome"]), fault["reason"]
 
     def verdicts(self, stack: Stack, experiments: Sequence[str]) -> list[Verdict]:
         planner = planner_of(stack, self.locked)

@@ -1,15 +1,13 @@
 """Bring weights from Hugging Face into the cache, and from there or a folder to the jobs."""
 
-from __future__ import annotations
-
 import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
 
-from dalisuite.digests import remembered_sha256
+from dalisuite.common.digests import remembered_sha256
+from dalisuite.common.files import replacing, write_json
 from dalisuite.errors import InputError
-from dalisuite.files import replacing, write_json
 from dalisuite.weights import description
 from dalisuite.weights.description import CARD, CONFIGS, TENSORS
 from dalisuite.weights.sources import RECORD, Source, read_record

@@ -1,20 +1,18 @@
 """What `pretrained:` names, and where its files are kept. Nothing here uses the network."""
 
-from __future__ import annotations
-
-import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dalisuite.common.files import value_sha256
 from dalisuite.errors import InputError
-from dalisuite.files import value_sha256
+from dalisuite.formats import versioned
+from dalisuite.formats.runs import NOT_FETCHED
 from dalisuite.paths import cache_dir
 from dalisuite.weights.description import FORMAT_VERSION, describe
 
 RECORD = "weights.json"
-NOT_FETCHED = "not fetched"
 _HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[\w./-]+))?", re.ASCII)
 
 
@@ -66,8 +64,5 @@ def short_name(name: str) -> str:
 
 def read_record(folder: Path) -> dict[str, Any] | None:
     """None if it is absent or damaged."""
-    try:
-        record = json.loads((folder / RECORD).read_bytes())
-        return record if record["format_version"] == FORMAT_VERSION and record["digest"] else None
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
+    record = versioned.read_if_whole(folder / RECORD, FORMAT_VERSION, dict)
+    return record if record and record.get("digest") else None

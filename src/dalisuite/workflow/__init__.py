@@ -1,1 +1,1 @@
-"""The host side of the Snakemake workflow: config, plan, input functions and handlers."""
+"""What the rules call, and all use of Snakemake from Python."""

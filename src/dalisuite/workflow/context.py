@@ -11,18 +11,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from dalisuite.plan.config import resolve
+from dalisuite.plan.config_files import Config, merged
+from dalisuite.plan.origin import COPY_OF, Origin, movable
+from dalisuite.plan.own_files import named_files
+from dalisuite.plan.planner import Planner
 from dalisuite.results.gates import Verdict, judge
 from dalisuite.runtime import apptainer, machine, slurm
 from dalisuite.runtime.cache import layers_dir
 from dalisuite.runtime.images import Image, choose_image
 from dalisuite.runtime.ownership import own_working_folder
 from dalisuite.runtime.resolver import lock_stacks
-from dalisuite.workflow import staleness
-from dalisuite.workflow.config import resolve
-from dalisuite.workflow.config_files import Config, merged
-from dalisuite.workflow.origin import COPY_OF, Origin, movable
-from dalisuite.workflow.own_files import named_files
-from dalisuite.workflow.plan import Planner
+from dalisuite.workflow import internals
 
 RESULTS = Path("results")
 
@@ -48,7 +48,10 @@ class Context:
     @property
     def plans(self) -> bool:
         """False in a cluster job, which reads the Snakefile again only to run one rule."""
-        return staleness.is_main_process(self.workflow)
+        return internals.is_main_process(self.workflow)
+
+    def experiment(self, wildcards: Any) -> Config:
+        return self.config["experiments"][wildcards.experiment]
 
     def verdict(self, name: str, seed: int) -> Verdict:
         """On the run as it stood before any job started."""
@@ -59,12 +62,12 @@ class Context:
 
 def read_context(workflow: Any, user_config: Mapping[str, Any]) -> Context:
     config = json.loads(json.dumps(merged([user_config]), default=str))
-    given, overrides = staleness.command_line_config(workflow)
+    given, overrides = internals.command_line_config(workflow)
     files = movable(config.pop(COPY_OF, given))
-    gpus, capabilities = machine.planned(staleness.is_main_process(workflow))
+    gpus, capabilities = machine.planned(internals.is_main_process(workflow))
     resolved = resolve(config)
     origin = Origin(config, files, merged([overrides]), gpus, capabilities)
-    if staleness.is_main_process(workflow) and not staleness.is_dry_run(workflow):
+    if internals.is_main_process(workflow) and not internals.is_dry_run(workflow):
         lock_stacks(Planner(resolved, gpus).images.values())  # their locks name the runs
     return Context(workflow, origin, Planner(resolved, gpus, capabilities))
 
@@ -73,7 +76,7 @@ def prepare(context: Context) -> None:
     """Everything that reading the Snakefile changes: locks, variables and Snakemake's flags."""
     if not context.plans:
         slurm.give_notice_of_the_end()
-    elif staleness.is_main_snakefile(context.workflow):
+    elif internals.is_main_snakefile(context.workflow):
         own_working_folder()
     os.environ["HOST_PYTHON"] = sys.executable  # as a param, a moved Python would redo all
     os.environ["DALISUITE_CLUSTER_JOB"] = "0" if context.plans else "1"
@@ -82,4 +85,7 @@ def prepare(context: Context) -> None:
     folders = sorted({file.parent for file in files})
     if any(image.has_layer for image in context.images.values()) or layers_dir().is_dir():
         folders.append(layers_dir())  # an image's job makes it before any container starts
-    apptainer.configure(staleness.deployment(context.workflow), context.planner.wants_gpu, folders)
+    deployment, use_gpu = internals.deployment(context.workflow), context.planner.wants_gpu
+    deployment.apptainer_args = apptainer.configure(
+        deployment.apptainer_args or "", use_gpu, folders
+    )

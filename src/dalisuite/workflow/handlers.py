@@ -1,7 +1,5 @@
 """What happens before the first job starts, and after a job has failed."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 import shutil
@@ -12,16 +10,16 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from dalisuite import runs
+from dalisuite.common.files import replacing
 from dalisuite.errors import InputError, reported
-from dalisuite.files import replacing
+from dalisuite.formats import runs
+from dalisuite.formats.plans import write_plan
+from dalisuite.plan.origin import write_origin
 from dalisuite.results import tables
 from dalisuite.results.gates import judge
 from dalisuite.runtime import apptainer, slurm
-from dalisuite.workflow import inputs, placement, staleness
+from dalisuite.workflow import inputs, internals, placement
 from dalisuite.workflow.context import RESULTS, Context
-from dalisuite.workflow.origin import write_origin
-from dalisuite.workflow.plan import write_plan
 
 NO_TOUCH = (
     "--touch cannot make a run current, since content decides and file times do not; "
@@ -31,12 +29,12 @@ RUN_FILE = re.compile(r"results/runs/([^/]+)/seed-(\d+)/run\.json")
 
 
 def on_start(context: Context) -> None:
-    planned = staleness.jobs_to_run(context.workflow)
+    planned = internals.jobs_to_run(context.workflow)
     training = {job: match for job in planned if (match := RUN_FILE.fullmatch(job.output))}
     with reported():
-        if staleness.only_touches(context.workflow):
+        if internals.only_touches(context.workflow):
             raise InputError(NO_TOUCH)
-        if training and not staleness.uses_containers(context.workflow):
+        if training and not internals.uses_containers(context.workflow):
             raise InputError(
                 "training runs only inside its image; give snakemake --use-singularity"
             )
@@ -53,7 +51,7 @@ def on_start(context: Context) -> None:
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, _stop_jobs)
-        if not staleness.on_cluster(context.workflow):  # it may run inside one allocation
+        if not internals.on_cluster(context.workflow):  # it may run inside one allocation
             slurm.give_notice_of_the_end()
 
 
@@ -82,9 +80,9 @@ def on_error(context: Context) -> None:
     """A failed job blocks the result rules, so do their work here."""
     from dalisuite.results.report import write_report
 
-    for job in staleness.failed_jobs(context.workflow):
+    for job in internals.failed_jobs(context.workflow):
         _explain_silent_failure(job)
-    if staleness.is_trial(context.workflow):
+    if internals.is_trial(context.workflow):
         return  # the user's own tables stay as they are
     write_plan(RESULTS, context.planner.runs)
     write_origin(context.origin)
@@ -97,7 +95,7 @@ def on_error(context: Context) -> None:
     write_report(RESULTS, verdicts)
 
 
-def _explain_silent_failure(job: staleness.PlannedJob) -> None:
+def _explain_silent_failure(job: internals.PlannedJob) -> None:
     if RUN_FILE.fullmatch(job.output):
         has_reason = (Path(job.output).parent / runs.CRASH).exists()
     else:

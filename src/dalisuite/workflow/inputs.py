@@ -4,22 +4,20 @@ No input may be `ancient`. Snakemake skips every job behind such an input when i
 forced one. A training job that starts for nothing finds its finished run, and keeps it.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import json
 from pathlib import Path
 from typing import Any
 
 from dalisuite.errors import InputError
+from dalisuite.formats.plans import FORMAT_VERSION, version_and_runs
+from dalisuite.plan.origin import read_origin
 from dalisuite.results import packs, survey, tables
 from dalisuite.runtime import apptainer
-from dalisuite.runtime.code import code_folder
+from dalisuite.runtime.code import code_folder, kind_of
 from dalisuite.weights.fetching import is_whole
-from dalisuite.workflow import placement, staleness
+from dalisuite.workflow import internals, placement
 from dalisuite.workflow.context import RESULTS, Context
-from dalisuite.workflow.origin import read_origin
-from dalisuite.workflow.plan import FORMAT_VERSION, plan_version, read_plan
 
 CONFIG = "resources/config.json"
 
@@ -37,7 +35,7 @@ def dataset_config(context: Context, wildcards: Any) -> str:
 
 def _holding(context: Context, file: str, content: str) -> str:
     if context.plans and Path(file).is_file() and Path(file).read_bytes() != content.encode():
-        staleness.redo(context.workflow, file, "the config has changed")
+        internals.redo(context.workflow, file, "the config has changed")
     return file
 
 
@@ -45,12 +43,12 @@ def image(context: Context, name: str) -> str:
     chosen = context.images[name]
     lacks_layer = chosen.has_layer and not Path(chosen.layer_link).is_dir()
     if context.plans and (lacks_layer or not apptainer.can_run(Path(chosen.link))):
-        staleness.redo(context.workflow, chosen.receipt, "the image that it names cannot be run")
+        internals.redo(context.workflow, chosen.receipt, "the image that it names cannot be run")
     return chosen.receipt
 
 
-def code(context: Context, framework: str) -> str:
-    return f"{code_folder(framework, context.planner.code[framework])}/__main__.py"
+def code(kind: str) -> str:
+    return f"{code_folder(kind)}/__main__.py"
 
 
 def dataset(context: Context, name: str) -> dict[str, Any]:
@@ -59,16 +57,16 @@ def dataset(context: Context, name: str) -> dict[str, Any]:
     return context.config["datasets"][name]
 
 
-def pack(context: Context, wildcards: Any) -> dict[str, Any]:
-    spec = dataset(context, wildcards.dataset)
+def dataset_keys(context: Context, wildcards: Any) -> str:
+    content = dataset_config(context, wildcards)
     declared = context.plans and context.planner.declares_validation(wildcards.dataset)
     _redo_packs(context, wildcards.dataset, "", ["train", "test", *(["validation"] * declared)])
-    keys = f"resources/datasets/{wildcards.dataset}.json"
-    download = [f"resources/downloads/{spec['builtin']}"] if "builtin" in spec else []
-    return {
-        "config": _holding(context, keys, dataset_config(context, wildcards)),
-        "download": download,
-    }
+    return _holding(context, f"resources/datasets/{wildcards.dataset}.json", content)
+
+
+def download(context: Context, wildcards: Any) -> list[str]:
+    spec = dataset(context, wildcards.dataset)
+    return [f"resources/downloads/{spec['builtin']}"] if "builtin" in spec else []
 
 
 def hold_out(context: Context, wildcards: Any) -> str:
@@ -81,7 +79,7 @@ def _redo_packs(context: Context, name: str, subfolder: str, splits: list[str]) 
     for split in splits if context.plans else ():
         fault = packs.fault(folder / split, context.planner.source(name))
         for other in splits:  # the job writes them all, and any one may be all that is left
-            staleness.redo(context.workflow, f"{folder}/{other}/manifest.json", fault)
+            internals.redo(context.workflow, f"{folder}/{other}/manifest.json", fault)
 
 
 def surveyed(context: Context, wildcards: Any) -> list[Any]:
@@ -90,7 +88,7 @@ def surveyed(context: Context, wildcards: Any) -> list[Any]:
     if context.plans:
         source = context.planner.source(wildcards.dataset)
         if survey.read_survey(data) is None or any(packs.fault(s, source) for s in splits):
-            staleness.redo(context.workflow, str(data / survey.FILE), "its data has changed")
+            internals.redo(context.workflow, str(data / survey.FILE), "its data has changed")
     return [f"{split}/manifest.json" for split in splits]
 
 
@@ -100,70 +98,87 @@ def weights(context: Context, name: str) -> list[str]:
         return []
     files = [f"{source.folder}/{file}" for file in ("weights.json", "model.safetensors")]
     for file in files if context.plans and not is_whole(Path(source.folder)) else ():
-        staleness.redo(context.workflow, file, "the weights are not as they were fetched")
+        internals.redo(context.workflow, file, "the weights are not as they were fetched")
     return files
 
 
-def training(context: Context, wildcards: Any) -> dict[str, Any]:
-    name, experiment = wildcards.experiment, context.config["experiments"][wildcards.experiment]
+def job_image(context: Context, wildcards: Any) -> str:
     if context.plans:
-        placement.require_devices(context, name)
-        verdict = context.verdict(name, int(wildcards.seed))
+        placement.require_devices(context, wildcards.experiment)
+    return image(context, context.experiment(wildcards)["framework"])
+
+
+def job_code(context: Context, wildcards: Any) -> str:
+    return code(kind_of(context.experiment(wildcards)))
+
+
+def job_files(context: Context, wildcards: Any) -> list[str]:
+    return list(context.planner.own_code(wildcards.experiment).files)
+
+
+def job_weights(context: Context, wildcards: Any) -> list[str]:
+    return weights(context, wildcards.experiment)
+
+
+def job_data(context: Context, wildcards: Any) -> list[str]:
+    if context.plans:
+        verdict = context.verdict(wildcards.experiment, int(wildcards.seed))
         why = verdict.reason if verdict.needs_job else None
-        staleness.redo(context.workflow, f"{context.results}/{verdict.run.folder}/run.json", why)
+        internals.redo(context.workflow, f"{context.results}/{verdict.run.folder}/run.json", why)
+    data = f"data/{context.experiment(wildcards)['dataset']}"
     # A source's own validation split is written with the other two, and is no rule's output.
-    declared = f"data/{experiment['dataset']}/validation"
-    splits = [split for split in context.planner.splits(name).values() if split != declared]
-    return {
-        "image": image(context, experiment["framework"]),
-        "code": code(context, experiment["framework"]),
-        "own_code": list(context.planner.own_code(name).files),
-        "weights": weights(context, name),
-        "data": [f"results/{split}/manifest.json" for split in splits],
-        "survey": f"results/data/{experiment['dataset']}/{survey.FILE}",
-    }
+    splits = [
+        s
+        for s in context.planner.splits(wildcards.experiment).values()
+        if s != f"{data}/validation"
+    ]
+    return [
+        *(f"results/{split}/manifest.json" for split in splits),
+        f"results/{data}/{survey.FILE}",
+    ]
 
 
-def run_files(context: Context) -> list[str]:
+def run_files(context: Context, wildcards: Any = None) -> list[str]:
     return [f"results/runs/{name}/seed-{seed}/run.json" for name, seed in context.planner.selected]
 
 
-def plan(context: Context, wildcards: Any) -> Any:
+def config(context: Context, wildcards: Any) -> str:
     if context.plans and not _plan_is_current(context):
-        staleness.redo(context.workflow, "results/plan.json", "the config expects other runs")
-    fetched = {file for name in context.config["select"] for file in weights(context, name)}
-    return [_holding(context, CONFIG, resolved_config(context)), *sorted(fetched)]
+        internals.redo(context.workflow, "results/plan.json", "the config expects other runs")
+    return _holding(context, CONFIG, resolved_config(context))
+
+
+def all_weights(context: Context, wildcards: Any) -> list[str]:
+    return sorted({file for name in context.config["select"] for file in weights(context, name)})
 
 
 def _plan_is_current(context: Context) -> bool:
     runs = context.planner.runs
     try:
-        stored = (plan_version(RESULTS), read_plan(RESULTS), read_origin(Path()))
+        stored = (*version_and_runs(RESULTS), read_origin(Path()))
     except InputError:
         return False
     return stored == (FORMAT_VERSION, runs, context.origin)
 
 
-def judged(context: Context, wildcards: Any = None) -> list[str]:
-    """What a table, the report and the verdict are made from."""
+def surveys(context: Context, wildcards: Any) -> list[str]:
     datasets = {context.config["experiments"][name]["dataset"] for name in context.config["select"]}
-    surveys = [f"results/data/{name}/{survey.FILE}" for name in sorted(datasets)]
-    return ["results/plan.json", *surveys, *run_files(context)]
+    return [f"results/data/{name}/{survey.FILE}" for name in sorted(datasets)]
 
 
-def table(context: Context, wildcards: Any) -> list[str]:
+def tabled_runs(context: Context, wildcards: Any) -> list[str]:
     if context.plans:
         verdicts = [context.verdict(*run) for run in context.planner.selected]
         faults = tables.disagreements(RESULTS, wildcards.table, verdicts).values()
         output = f"results/tables/{wildcards.table}.tsv"
-        staleness.redo(context.workflow, output, next(iter(faults), None))
-    return judged(context)
+        internals.redo(context.workflow, output, next(iter(faults), None))
+    return run_files(context)
 
 
-def verdict(context: Context, wildcards: Any) -> list[str]:
+def judged_runs(context: Context, wildcards: Any) -> list[str]:
     if context.plans and not all(context.verdict(*run).passed for run in context.planner.selected):
-        staleness.redo(context.workflow, "results/passed.txt", "a run no longer passes")
-    return judged(context)
+        internals.redo(context.workflow, "results/passed.txt", "a run no longer passes")
+    return run_files(context)
 
 
 def benchmark_data(context: Context, wildcards: Any) -> list[str]:

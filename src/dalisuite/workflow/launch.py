@@ -1,7 +1,5 @@
 """Start Snakemake on the workflow, and print what came of it."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import json
@@ -13,20 +11,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from dalisuite.common.files import value_sha256, write_text
+from dalisuite.common.text import printable
 from dalisuite.errors import InputError
-from dalisuite.files import value_sha256, write_text
 from dalisuite.paths import PROJECT
+from dalisuite.plan.config import resolve
+from dalisuite.plan.config_files import Config, merged, read_config
+from dalisuite.plan.origin import COPY_OF, read_origin
+from dalisuite.plan.planner import Planner
 from dalisuite.results import exports, tables
 from dalisuite.results.gates import judge
 from dalisuite.runtime.doctor import require_basics
 from dalisuite.runtime.machine import THREADS_PER_GPU, cores, planned, visible_gpus
-from dalisuite.text import printable
-from dalisuite.workflow import progress
-from dalisuite.workflow.config import resolve
-from dalisuite.workflow.config_files import Config, merged, read_config
+from dalisuite.workflow import terminal
 from dalisuite.workflow.handlers import NO_TOUCH, RUN_FILE
-from dalisuite.workflow.origin import COPY_OF, read_origin
-from dalisuite.workflow.plan import Planner
 
 _LOOKING = re.compile(
     r"dryrun|list_.*|lint|(detailed_)?summary|(d3)?dag|(rule|file)graph|unlock|archive"
@@ -40,6 +38,7 @@ class Request:
 
     parser: argparse.ArgumentParser
     options: argparse.Namespace
+    shows_all: bool
 
     @property
     def folder(self) -> Path:
@@ -74,7 +73,7 @@ def parse(arguments: Sequence[str], default_config: Sequence[str] = ()) -> Reque
 
     ours = ["--snakefile", str(PROJECT / "Snakefile"), "--use-singularity"]
     try:
-        parser, options = parse_args([*ours, *arguments])
+        parser, options = parse_args([*ours, *(w for w in arguments if w != "--all-output")])
     except WorkflowError as error:
         raise InputError(str(error)) from None
     # As an argument, this default would win over a profile's `jobs`.
@@ -82,7 +81,8 @@ def parse(arguments: Sequence[str], default_config: Sequence[str] = ()) -> Reque
     options.config = [*default_config, *(options.config or ())]
     if options.touch or options.executor == "touch":
         raise InputError(NO_TOUCH)
-    return Request(parser, options)
+    asks_for_more = options.verbose or options.printshellcmds or options.debug_dag
+    return Request(parser, options, "--all-output" in arguments or asks_for_more)
 
 
 def snakemake(request: Request) -> int:
@@ -91,7 +91,8 @@ def snakemake(request: Request) -> int:
 
     require_basics(request.folder, will_run=not request.only_looks)
     options = argparse.Namespace(**vars(request.options))
-    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(Path.cwd()), progress.bars():
+    bars = terminal.bars(is_brief=not (request.shows_all or request.only_looks))
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(Path.cwd()), bars:
         if request.files:
             # Snakemake reads UTF-8 alone, and cluster jobs must see the config as it is now.
             content = {**merged(map(read_config, request.files)), COPY_OF: request.files}

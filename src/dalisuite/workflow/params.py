@@ -1,7 +1,5 @@
 """What the rules pass to their commands."""
 
-from __future__ import annotations
-
 import json
 import re
 from contextlib import suppress
@@ -9,7 +7,7 @@ from typing import Any
 
 from dalisuite.errors import InputError
 from dalisuite.runtime import machine
-from dalisuite.runtime.code import code_folder
+from dalisuite.runtime.code import code_folder, kind_of
 from dalisuite.workflow import inputs
 from dalisuite.workflow.context import Context
 
@@ -56,9 +54,12 @@ def experiments_like(context: Context, framework: str, several_processes: bool =
 
 
 def training_command(context: Context, wildcards: Any) -> list[str]:
-    experiment = context.config["experiments"][wildcards.experiment]
+    experiment = context.experiment(wildcards)
     job = context.planner.job(wildcards.experiment, int(wildcards.seed), str(context.results))
-    command = [*_python(context, experiment["framework"]), "-m", "dalisuite.training"]
+    entry = (
+        "dalisuite.programs" if (kind := kind_of(experiment)) == "program" else "dalisuite.training"
+    )
+    command = [*context.images[experiment["framework"]].python, code_folder(kind), "-m", entry]
     if "checkpoint_every" in experiment:
         command.append(f"--checkpoint-every={experiment['checkpoint_every']}")
     return [*command, "--job", json.dumps(job, sort_keys=True)]
@@ -66,10 +67,5 @@ def training_command(context: Context, wildcards: Any) -> list[str]:
 
 def benchmark_settings(context: Context, wildcards: Any) -> str:
     images = {name: image.link for name, image in context.images.items()}
-    python = _python(context, "flax")
+    python = [*context.images["flax"].python, code_folder("flax")]
     return json.dumps({**context.config["bench"], "images": images, "python": python})
-
-
-def _python(context: Context, framework: str) -> list[str]:
-    folder = code_folder(framework, context.planner.code[framework])
-    return [*context.images[framework].python, folder]

@@ -1,19 +1,17 @@
 """The threads, memory, processes and GPUs that a training job asks for."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from dalisuite.errors import InputError
 from dalisuite.runtime import machine
 from dalisuite.runtime.generations import misfit
 from dalisuite.runtime.images import Image
-from dalisuite.workflow import staleness
+from dalisuite.workflow import internals
 from dalisuite.workflow.context import Context
 
 
 def processes(context: Context, wildcards: Any) -> int:
-    return context.config["experiments"][wildcards.experiment]["processes"]
+    return context.experiment(wildcards)["processes"]
 
 
 def image(context: Context, wildcards: Any) -> str:
@@ -21,7 +19,7 @@ def image(context: Context, wildcards: Any) -> str:
 
 
 def _image(context: Context, wildcards: Any) -> Image:
-    return context.images[context.config["experiments"][wildcards.experiment]["framework"]]
+    return context.images[context.experiment(wildcards)["framework"]]
 
 
 def gpus(context: Context, wildcards: Any) -> int:
@@ -42,14 +40,14 @@ def threads(context: Context, wildcards: Any) -> int:
     """Slurm counts them for each process, and Snakemake for the job."""
     count = processes(context, wildcards)
     default = machine.THREADS_PER_GPU * gpus_per_process(context, wildcards) or max(1, 2 // count)
-    each = context.config["experiments"][wildcards.experiment].get("threads", default)
-    return each if staleness.on_cluster(context.workflow) else each * count
+    each = context.experiment(wildcards).get("threads", default)
+    return each if internals.on_cluster(context.workflow) else each * count
 
 
 def sbatch_options(context: Context, wildcards: Any) -> str | None:
     """Given only totals, Slurm may put a node's GPUs and the tasks that need them apart."""
-    model = staleness.default_resource(context.workflow, "gpu_model", wildcards)
-    options = [staleness.default_resource(context.workflow, "slurm_extra", wildcards)]
+    model = internals.default_resource(context.workflow, "gpu_model", wildcards)
+    options = [internals.default_resource(context.workflow, "slurm_extra", wildcards)]
     if each := gpus_per_process(context, wildcards):
         options.append(f"--gpus-per-task={f'{model}:' if model else ''}{each}")
     return " ".join(filter(None, options)) or None
@@ -68,7 +66,7 @@ def why_on_cpu(context: Context, name: str) -> str | None:
     planner = context.planner
     if context.config["device"] != "auto" or planner.backend(name) == "gpu":
         return None
-    if staleness.on_cluster(context.workflow):
+    if internals.on_cluster(context.workflow):
         return (
             f"{name} runs on the CPU, since `device: auto` goes by the GPUs of this machine; "
             "set `device: gpu` to ask the cluster for its GPUs."
@@ -83,11 +81,11 @@ def require_devices(context: Context, name: str) -> None:
         return
     if planner.images[experiment["framework"]].flavour == "cpu":
         raise InputError("`device: gpu` needs CUDA in the image; set `images.flavour` to auto")
-    if not staleness.schedules_here(context.workflow):
+    if not internals.schedules_here(context.workflow):
         return
     if why := planner.obstacle(name):
         raise InputError(
             f"the config says `device: gpu`, but for {name}, {why}. "
             "With `device: auto` it runs on the CPU"
         )
-    staleness.offer_resource(context.workflow, "gpu", planner.gpus)
+    internals.offer_resource(context.workflow, "gpu", planner.gpus)

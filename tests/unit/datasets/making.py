@@ -20,9 +20,10 @@ from PIL import Image
 from tensorboard.summary.writer.record_writer import RecordWriter
 from typer.testing import CliRunner
 
-from dalisuite.datasets import commands, packing
+from dalisuite.cli import data as commands
+from dalisuite.datasets import packing
 from dalisuite.datasets.spec import DatasetSpec
-from dalisuite.records import decode_record, encode_record, open_records, read_manifest
+from dalisuite.formats.records import decode_record, encode_record, open_records, read_manifest
 
 
 def examples(count=12, classes=3, shape=(6, 5, 3), seed=0):
@@ -248,7 +249,9 @@ def scratch():
 
 def pack(source, out="out", split=False, **settings):
     """The manifest of the first split."""
-    manifests = packing.pack(DatasetSpec(train=str(source), **settings), Path(out), split=split)
+    manifests = packing.pack(
+        DatasetSpec.parse({"train": str(source), **settings}), Path(out), split=split
+    )
     return next(iter(manifests.values()))
 
 

@@ -11,7 +11,7 @@ from unit.datasets import making
 from unit.datasets.making import encoded, examples, pack, put, records
 
 from dalisuite.datasets.store.holdout import hold_out
-from dalisuite.records import read_manifest
+from dalisuite.formats.records import read_manifest
 
 
 def test_a_sound_source_has_no_warning(photos):

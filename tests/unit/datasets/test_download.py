@@ -19,7 +19,7 @@ from dalisuite.datasets.__main__ import main
 from dalisuite.datasets.builtin import BUILTINS, FILES, Builtin, cache_folder, cached, packaged
 from dalisuite.datasets.builtin.download import download
 from dalisuite.errors import InputError
-from dalisuite.records import read_manifest
+from dalisuite.formats.records import read_manifest
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (6, 28, 28), np.uint8)
 LABELS = np.array([0, 1, 0, 1, 1, 0], np.uint8)

@@ -9,7 +9,7 @@ import pytest
 from unit.datasets import making
 from unit.datasets.making import FORMATS, examples, put
 
-from dalisuite import digests
+from dalisuite.common import digests
 from dalisuite.datasets.fingerprint import fingerprint
 from dalisuite.errors import InputError
 
@@ -86,7 +86,8 @@ def test_a_missing_source_is_an_error():
 def test_a_builtin_needs_no_download_and_no_heavy_import():
     script = """
 import sys
-from dalisuite.datasets import commands, origins
+from dalisuite.cli import data
+from dalisuite.datasets import origins
 from dalisuite.datasets.fingerprint import fingerprint
 assert fingerprint({"builtin": "mnist"}) == fingerprint({"builtin": "mnist", "folder": "x"})
 assert fingerprint({"builtin": "mnist"}) != fingerprint({"builtin": "mnist", "encoding": "png"})

@@ -14,7 +14,7 @@ from unit.datasets.making import FORMATS, contents, encoded, examples, expected,
 
 from dalisuite.datasets.origins import read_origins
 from dalisuite.errors import InputError
-from dalisuite.records import BYTE, INT32, encode_record, open_records, tensor_protos
+from dalisuite.formats.records import BYTE, INT32, encode_record, open_records, tensor_protos
 
 SAMPLES = st.builds(
     examples,

@@ -7,7 +7,7 @@ from unit.datasets import making
 from unit.datasets.making import command, encoded, examples, pack, put
 
 from dalisuite.errors import InputError
-from dalisuite.records import encode_record
+from dalisuite.formats.records import encode_record
 
 
 def test_counts_shapes_and_the_contact_sheet():

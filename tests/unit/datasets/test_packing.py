@@ -22,7 +22,7 @@ from dalisuite.datasets.fingerprint import fingerprint
 from dalisuite.datasets.origins import read_origins
 from dalisuite.datasets.store.order import stratified
 from dalisuite.errors import InputError
-from dalisuite.records import open_records, read_manifest, record_key
+from dalisuite.formats.records import open_records, read_manifest, record_key
 
 
 def labelled(names, seed=0):
@@ -163,10 +163,10 @@ def test_flags_for_size_and_split(photos):
     "flag, message",
     [
         ("--size=64", "such as 64x64"),
-        ("--size=0x4", "the size must"),
+        ("--size=0x4", "size.0: should be greater"),
         ("--channels=2", "1 or 3"),
-        ("--encoding=gif", "raw, png or jpeg"),
-        ("--test-share=20", "between 0 and 1"),
+        ("--encoding=gif", "'raw', 'png' or 'jpeg'"),
+        ("--test-share=20", "test_share: should be less than 1"),
         ("--class=5", "no class '5'"),
         ("--where=a=b", "no columns"),
         ("--skip-first=12", "no samples left after skip_first"),
@@ -224,4 +224,4 @@ def test_a_terminal_gets_a_bar(photos, monkeypatch, capsys):
     monkeypatch.setenv("TERM", "xterm")
     pack(photos)
     shown = re.sub(r"\x1b\[[\d;?]*\w", "", capsys.readouterr().err)
-    assert re.search(r"photos: packed \S+ 12 of 12 [\d,]+/s \d:\d\d:\d\d", shown)
+    assert re.search(r"photos: packed \S+ 12/12 [\d,.]+/s \d:\d\d:\d\d", shown)

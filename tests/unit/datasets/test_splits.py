@@ -10,7 +10,7 @@ from unit.datasets.making import command, contents, encoded, examples, expected,
 
 from dalisuite.datasets.fingerprint import declares_validation
 from dalisuite.errors import InputError
-from dalisuite.records import read_manifest
+from dalisuite.formats.records import read_manifest
 
 TRAIN, TEST, VALIDATION = examples(8, 2), examples(4, 2, seed=1), examples(2, 2, seed=2)
 PARTS = (TRAIN, TEST, VALIDATION)

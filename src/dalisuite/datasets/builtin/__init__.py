@@ -1,13 +1,9 @@
 """The built-in data sets: their files, sums, classes and mirrors."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 
-from dalisuite.errors import InputError
 from dalisuite.paths import cache_dir
-from dalisuite.text import suggestion
 
 FILES = (
     "train-images-idx3-ubyte",
@@ -58,12 +54,6 @@ BUILTINS = {
         ),
     ),
 }
-
-
-def builtin(name: str) -> Builtin:
-    if name not in BUILTINS:
-        raise InputError(f"no data set {name!r} is built in; {suggestion(name, list(BUILTINS))}")
-    return BUILTINS[name]
 
 
 def cache_folder(name: str) -> Path:

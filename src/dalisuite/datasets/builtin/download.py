@@ -1,7 +1,5 @@
 """Fetch a built-in data set from the first source whose files have the right sums."""
 
-from __future__ import annotations
-
 import functools
 import gzip
 import hashlib
@@ -13,12 +11,12 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 
-from dalisuite.datasets.builtin import FILES, builtin, cache_folder, packaged
+from dalisuite.common.files import replacing
+from dalisuite.common.text import printable
+from dalisuite.datasets.builtin import BUILTINS, FILES, cache_folder, packaged
 from dalisuite.datasets.console import note, progress, warn
 from dalisuite.datasets.kinds import impostor
 from dalisuite.errors import InputError
-from dalisuite.files import replacing
-from dalisuite.text import printable
 
 TIMEOUT_SECONDS = 5
 _MAX_BYTES = 64 * 2**20  # the largest of the files has 47 MB
@@ -29,7 +27,7 @@ Fetch = Callable[[str], bytes]
 
 def download(name: str, out: Path, folder: Path | None = None) -> None:
     """Fill `out` with the four IDX files, and keep a copy in the cache."""
-    dataset, cache = builtin(name), cache_folder(name)
+    dataset, cache = BUILTINS[name], cache_folder(name)
     sources: dict[str, Fetch] = {}
     if folder:
         sources[f"the folder {folder}"] = functools.partial(_from_folder, folder.expanduser())

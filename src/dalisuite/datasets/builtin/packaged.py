@@ -3,8 +3,6 @@
 A package is treated as data: it is never installed, and none of its code runs.
 """
 
-from __future__ import annotations
-
 import gzip
 import pickle
 import struct

@@ -1,7 +1,5 @@
 """Clean a stream of samples on all cores, in order, with few of them in memory."""
 
-from __future__ import annotations
-
 import itertools
 import os
 from collections import Counter, deque
@@ -22,7 +20,7 @@ from dalisuite.datasets.images.decoding import (
 )
 from dalisuite.datasets.samples import BadSample, Sample
 from dalisuite.datasets.spec import DatasetSpec
-from dalisuite.records import LARGEST_SMALL_SIDE
+from dalisuite.formats.records import LARGEST_SMALL_SIDE
 
 Cleaned = tuple[Sample, Stored | BadSample]
 
@@ -46,8 +44,8 @@ def choose_form(spec: DatasetSpec, samples: Iterable[Sample]) -> Form:
             votes["jpeg"] += 1
         else:
             votes["raw" if small else "png"] += 1
-    encoding = spec.encoding or max(("png", "jpeg", "raw"), key=votes.__getitem__)
-    return Form(size, spec.channels, encoding, spec.bit_depth)
+    commonest = max(("png", "jpeg", "raw"), key=votes.__getitem__)
+    return Form(size, spec.channels, spec.encoding or commonest, spec.bit_depth)
 
 
 def cleaned(samples: Iterable[Sample], form: Form, threads: int | None) -> Iterator[Cleaned]:

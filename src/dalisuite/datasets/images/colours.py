@@ -1,7 +1,5 @@
 """From any 8-bit colour mode and profile to the sRGB or grey that a viewer shows."""
 
-from __future__ import annotations
-
 import functools
 import io
 import itertools

@@ -1,7 +1,5 @@
 """Decode an image in full, and give it the form in which it is stored."""
 
-from __future__ import annotations
-
 import functools
 import io
 import warnings

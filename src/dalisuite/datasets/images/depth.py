@@ -1,7 +1,5 @@
 """Images of more than 8 bits a channel. Pillow clips deep grey, and cuts or wraps deep colour."""
 
-from __future__ import annotations
-
 import io
 import re
 import struct

@@ -1,12 +1,10 @@
 """The contact sheet: a row of small images for each class."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-from dalisuite.files import replacing
+from dalisuite.common.files import replacing
 
 COLUMNS, MOST_ROWS = 10, 100
 _TILE, _GAP, _CAPTION = 96, 4, 22

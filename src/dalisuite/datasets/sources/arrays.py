@@ -1,7 +1,5 @@
 """NumPy arrays, as Keras and MedMNIST save them. An `.npz` is a zip archive of these."""
 
-from __future__ import annotations
-
 import functools
 import math
 import re
@@ -10,6 +8,7 @@ from typing import IO
 
 import numpy as np
 
+from dalisuite.common.text import some
 from dalisuite.datasets.limits import MAX_PIXELS, MAX_RECORD_BYTES
 from dalisuite.datasets.names import column_key
 from dalisuite.datasets.places import Place, check_unpacked_size, children, head, on_disk, unpacked
@@ -18,8 +17,7 @@ from dalisuite.datasets.sources.labels import class_name, marked
 from dalisuite.datasets.sources.splits import role_of
 from dalisuite.datasets.spec import DatasetSpec
 from dalisuite.errors import InputError
-from dalisuite.records import MAX_SAMPLES
-from dalisuite.text import some
+from dalisuite.formats.records import MAX_SAMPLES
 
 _NAMED_LIKE_LABELS = re.compile(r"label|target|class|(?<![a-z])y(?:train|test|val|(?![a-z]))", re.I)
 
@@ -107,7 +105,7 @@ def open_array(file: Place, labels: Place | None, spec: DatasetSpec) -> Source:
             label = NoLabel("has no label") if names is None else _label(names[index].tolist())
             yield Sample(f"{file.name} image {index + 1}", label, image)
 
-    unlabelled = (
+    unlabelled = InputError(
         f"{file} has no array of labels beside it, named like `y_train` or `train_labels`; name "
         "one with `label_key`, `labels` or `test_labels` (--label-key, --labels, --test-labels)"
     )

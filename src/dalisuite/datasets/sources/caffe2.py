@@ -1,7 +1,5 @@
 """An existing Caffe2 LMDB, packed here or by another program."""
 
-from __future__ import annotations
-
 import functools
 import json
 import math
@@ -16,15 +14,15 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from lmdb.verify import VerifyError, verify
 
+from dalisuite.common.files import file_sha256
+from dalisuite.common.text import printable
 from dalisuite.datasets.kinds import impostor
 from dalisuite.datasets.places import Place, on_disk, read, size
 from dalisuite.datasets.samples import BadSample, Sample, Samples, Source
 from dalisuite.datasets.sources.labels import declared_name
 from dalisuite.datasets.spec import DatasetSpec
 from dalisuite.errors import InputError
-from dalisuite.files import file_sha256
-from dalisuite.records import FORMAT_VERSION, tensor_protos
-from dalisuite.text import printable
+from dalisuite.formats.records import FORMAT_VERSION, tensor_protos
 
 _MAGIC = struct.pack("<I", 0xBEEFC0DE)
 # In a meta page of LMDB 0.9: the page size, the count of records, and the last page in use.

@@ -1,19 +1,17 @@
 """Pick the image, label and split columns of a table, a Parquet file or a run of records."""
 
-from __future__ import annotations
-
 import dataclasses
 import re
 from collections.abc import Callable, Iterable, Sequence
 
+from dalisuite.common.text import some, suggestion
 from dalisuite.datasets.names import column_key, names_images, names_labels
 from dalisuite.datasets.places import Place
-from dalisuite.datasets.samples import Source
+from dalisuite.datasets.samples import Ambiguous, Source
 from dalisuite.datasets.sources.selection import comparable
 from dalisuite.datasets.sources.splits import remarked, role_of
 from dalisuite.datasets.spec import DatasetSpec
 from dalisuite.errors import InputError
-from dalisuite.text import some, suggestion
 
 Conditions = dict[int, set[str]]
 """For some columns, the values that keep a row."""
@@ -44,14 +42,14 @@ def image_column(columns: Sequence[str], among: list[int], spec: DatasetSpec, fi
 
 def label_column(
     columns: Sequence[str], among: list[int], spec: DatasetSpec, file: Place
-) -> tuple[int | None, str | None]:
+) -> tuple[int | None, InputError | None]:
     """The column, or else why there is none: a test split may come without labels."""
     try:
         if spec.label_key:
             return find(spec.label_key, columns, file), None
         return _choose("label", names_labels, columns, among, file), None
     except InputError as error:
-        return None, str(error)
+        return None, error
 
 
 def _choose(
@@ -66,7 +64,7 @@ def _choose(
             f"{file} has no {role}s among its columns {some(columns, 20)}; add a column, or name "
             f"it with `{role}_key` (--{role}-key)"
         )
-    raise InputError(
+    raise Ambiguous(
         f"{file} is ambiguous: the {role}s could be in column "
         f"{some([columns[index] for index in best], 20)}; name one with `{role}_key` (--{role}-key)"
     )

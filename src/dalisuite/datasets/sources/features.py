@@ -1,7 +1,5 @@
 """Samples from records of named features, which TFRecord, WebDataset and JSON lines all hold."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Generator, Iterator

@@ -1,13 +1,12 @@
 """A folder per class, with the images at any depth below it."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from dalisuite.common.text import some
 from dalisuite.datasets.kinds import impostor, starts_like_image
 from dalisuite.datasets.limits import MAX_DEPTH
 from dalisuite.datasets.names import as_text, named_like_image, natural_order
@@ -17,7 +16,7 @@ from dalisuite.datasets.samples import Sample, Samples, Source
 from dalisuite.datasets.sources import splits
 from dalisuite.datasets.sources.locating import too_deep
 from dalisuite.datasets.spec import DatasetSpec
-from dalisuite.text import some
+from dalisuite.errors import InputError
 
 _hints_split = re.compile("train|test|val", re.I).search
 
@@ -101,7 +100,7 @@ def open_images(name: str, files: list[Place]) -> Source:
 
 
 def loose(name: str, images: list[Place]) -> Source:
-    why = (
+    why = InputError(
         f"{name} holds images but no class folders; sort them into a folder per class, or name a "
         "list of their paths and labels"
     )

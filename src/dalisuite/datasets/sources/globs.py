@@ -1,7 +1,5 @@
 """Work out what the matches of a glob are: splits, class folders, images or shards."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 import os

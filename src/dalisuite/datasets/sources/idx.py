@@ -1,7 +1,5 @@
 """IDX pairs, the format of MNIST."""
 
-from __future__ import annotations
-
 import math
 import re
 import struct
@@ -15,7 +13,7 @@ from dalisuite.datasets.places import Place, children, head, unpacked
 from dalisuite.datasets.samples import Sample, Samples, Source
 from dalisuite.datasets.sources.labels import declared_name
 from dalisuite.errors import InputError
-from dalisuite.records import MAX_SAMPLES
+from dalisuite.formats.records import MAX_SAMPLES
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
@@ -33,7 +31,7 @@ def open_idx(images: Place, labels: Place | None, classes: list[str] | None = No
         with unpacked(images) as stream:
             return _header(stream, images)[1][0]
 
-    unlabelled = (
+    unlabelled = InputError(
         f"{images} has no label file beside it, named like it with `labels` for `images`; "
         "name one with `labels` or `test_labels` (--labels, --test-labels)"
     )

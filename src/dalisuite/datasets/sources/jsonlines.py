@@ -1,7 +1,5 @@
 """JSON lines, such as the `metadata.jsonl` of a Hugging Face image folder."""
 
-from __future__ import annotations
-
 import json
 import re
 

@@ -1,7 +1,5 @@
 """From labels as sources spell them to class names."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import re
@@ -10,8 +8,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
 
+from dalisuite.common.text import some
 from dalisuite.datasets.samples import BadSample, NoLabel
-from dalisuite.text import some
 
 # What spreadsheets, R and pandas write into a cell that has no value.
 _NO_VALUE = re.compile(r"|na|n/a|nan|null|<na>|-|[+-]?inf(inity)?|#n/a|#[a-z/0]+[!?]", re.I)

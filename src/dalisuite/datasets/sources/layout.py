@@ -1,7 +1,5 @@
 """Work out how a list or a table is laid out, from its first rows and the files that they name."""
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter
 from dataclasses import dataclass
@@ -44,7 +42,7 @@ class Layout:
     image: int
     labels: list[int]
     """One column, several that are one-hot, or none."""
-    unlabelled: str | None
+    unlabelled: InputError | None
     splits: dict[int, str]
     """The columns that may declare splits."""
 
@@ -200,7 +198,7 @@ def _label_columns(
     header: Row | None,
     spec: DatasetSpec,
     file: Place,
-) -> tuple[list[int], str | None]:
+) -> tuple[list[int], InputError | None]:
     named = [index for index in others if names_labels(names[index])]
     filled = [index for index in others if index in named or any(row.cell(index) for row in body)]
     cells = {index: [mark(row.cell(index)) for row in body] for index in others}

@@ -1,7 +1,5 @@
 """Find the images that a table names, on whichever system the table was written."""
 
-from __future__ import annotations
-
 import os
 import re
 import unicodedata
@@ -9,6 +7,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from dalisuite.common.text import some
 from dalisuite.datasets.archives import archive_of, as_folder
 from dalisuite.datasets.names import as_text, named_like_image
 from dalisuite.datasets.places import Place, names_in
@@ -17,7 +16,6 @@ from dalisuite.datasets.sources.locating import locate
 from dalisuite.datasets.sources.splits import role_of
 from dalisuite.datasets.spec import DatasetSpec
 from dalisuite.errors import InputError
-from dalisuite.text import some
 
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:/|//")
 _LONGEST_PATH = 4096

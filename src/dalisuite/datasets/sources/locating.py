@@ -1,7 +1,5 @@
 """From the path, glob or URL that a user typed to the places that it names."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re

@@ -1,10 +1,8 @@
 """Open the sources of a data set, one for each split that is known before packing."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
-from dalisuite.datasets.builtin import FILES, builtin, cache_folder
+from dalisuite.datasets.builtin import BUILTINS, FILES, cache_folder
 from dalisuite.datasets.console import plain_errors
 from dalisuite.datasets.places import Place, children
 from dalisuite.datasets.samples import Source
@@ -33,7 +31,7 @@ def open_sources(spec: DatasetSpec, downloads: Path | None = None) -> dict[str, 
     """`train`, then `test` and `validation` where the settings or the source give them."""
     if spec.builtin:
         spec.refuse_where(spec.builtin)
-        classes = list(builtin(spec.builtin).classes)
+        classes = list(BUILTINS[spec.builtin].classes)
         files = [(downloads or cache_folder(spec.builtin)) / name for name in FILES]
         return {
             "train": idx.open_idx(files[0], files[1], classes),
@@ -61,7 +59,7 @@ def open_sources(spec: DatasetSpec, downloads: Path | None = None) -> dict[str, 
         sources["test"] = splits.merged(spec.test, parts, "into the test split")
     for source in sources.values():
         if source.unlabelled:
-            raise InputError(source.unlabelled)
+            raise source.unlabelled
     return sources
 
 

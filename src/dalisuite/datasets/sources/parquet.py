@@ -1,7 +1,5 @@
 """Parquet files as Hugging Face writes them: images as bytes or paths, and labels."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,7 +33,7 @@ class _Plan:
     names: list[str]
     image: str
     label: str | None
-    unlabelled: str | None
+    unlabelled: InputError | None
     conditions: dict[str, set[str]]
     declared: dict[str, list[str]]
     """The class names of each column that has them."""

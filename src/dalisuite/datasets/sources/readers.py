@@ -1,11 +1,8 @@
 """The table of formats. A file is read by the first one that recognises its content."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from dalisuite import framing
 from dalisuite.datasets import kinds
 from dalisuite.datasets.archives import is_archive
 from dalisuite.datasets.places import Place, head
@@ -22,6 +19,7 @@ from dalisuite.datasets.sources import (
 )
 from dalisuite.datasets.spec import DatasetSpec
 from dalisuite.errors import InputError
+from dalisuite.formats import framing
 
 
 @dataclass(frozen=True)

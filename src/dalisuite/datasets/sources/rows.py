@@ -1,7 +1,5 @@
 """The ways in which a list or a table divides its lines into cells."""
 
-from __future__ import annotations
-
 import csv
 import functools
 import re

@@ -1,17 +1,15 @@
 """Choose among a source's samples: by column, by class and by position."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
+from dalisuite.common.text import suggestion
 from dalisuite.datasets.names import natural_order
 from dalisuite.datasets.samples import BadSample, Sample, Source
 from dalisuite.datasets.sources.labels import class_name
 from dalisuite.datasets.spec import DatasetSpec
 from dalisuite.errors import InputError
-from dalisuite.text import suggestion
 
 
 def comparable(value: object) -> str:

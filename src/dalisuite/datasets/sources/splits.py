@@ -1,7 +1,5 @@
 """The splits that a source declares by its names, and which of them serves as what."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import itertools
@@ -10,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 
+from dalisuite.common.text import some
 from dalisuite.datasets.samples import NoLabel, Samples, Source
 from dalisuite.errors import InputError
-from dalisuite.text import some
 
 ROLES = {
     "train": "train|training",

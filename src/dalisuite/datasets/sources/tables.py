@@ -1,7 +1,5 @@
 """File lists (`path label`), and CSV and TSV tables."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 
@@ -25,9 +23,10 @@ def open_table(file: Place, spec: DatasetSpec) -> list[Source]:
     text = open_text(file, spec.text_encoding)
     links = Links(file, spec, text.encoding)
     layout = find_layout(text, links, spec)
-    remarks = text.remarks
+    remarks, guesses = text.remarks, False
     if layout.header and len(layout.header) == len(layout.names) and len(layout.labels) == 1:
-        if not (spec.label_key or names_labels(heading := layout.header[layout.labels[0]])):
+        heading = layout.header[layout.labels[0]]
+        if guesses := not (spec.label_key or names_labels(heading)):
             remarks += (
                 f"{file}: taking the labels from {heading!r}, its only other column; confirm that "
                 "with `label_key`",
@@ -49,7 +48,9 @@ def open_table(file: Place, spec: DatasetSpec) -> list[Source]:
         def count() -> int:
             return sum(1 for _ in _rows(text, layout, links, layout.conditions | more))
 
-        return Source(str(file), samples, files, count, None, remarks, unlabelled=layout.unlabelled)
+        return Source(
+            str(file), samples, files, count, None, remarks, None, layout.unlabelled, guesses
+        )
 
     def values_of(index: int) -> Iterator[str]:
         rows = _rows(text, layout, links, layout.conditions)

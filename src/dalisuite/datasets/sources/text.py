@@ -1,21 +1,17 @@
 """Read a text file in whichever encoding and with whichever line ends it was saved."""
 
-from __future__ import annotations
-
 import codecs
 import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from dalisuite.common.text import encoding_of
 from dalisuite.datasets.limits import MAX_TABLE_BYTES
 from dalisuite.datasets.places import Place, size, unpacked
 from dalisuite.errors import InputError
-from dalisuite.text import encoding_of
 
 _LONGEST_LINE = 2**20
-_BLOCK_BYTES = 2**20
-_NOT_ASCII = re.compile(rb"[\0\x80-\xff]")
 
 
 @dataclass(frozen=True)
@@ -54,22 +50,18 @@ def decoded(start: bytes) -> str | None:
 
 
 def open_text(file: Place, encoding: str | None) -> Text:
-    telling = b""
     with unpacked(file) as stream:
-        while block := stream.read(_BLOCK_BYTES) + stream.readline(_BLOCK_BYTES):
-            if max(size(file), stream.tell()) > MAX_TABLE_BYTES:
-                raise InputError(
-                    f"{file} is past the limit of {MAX_TABLE_BYTES >> 30} GiB for a list; split "
-                    "it, and name the parts with a glob"
-                )
-            # Only the start of a sample is looked at, and the first accent may come late.
-            if not telling and (found := _NOT_ASCII.search(block)):
-                telling = block[block.rfind(b"\n", 0, found.start()) + 1 :]
-    if encoding or not telling:
-        return Text(file, encoding or "utf-8")
-    encoding = codecs.lookup(encoding_of(telling)).name
+        data = b"" if size(file) > MAX_TABLE_BYTES else stream.read(MAX_TABLE_BYTES + 1)
+    if max(size(file), len(data)) > MAX_TABLE_BYTES:
+        raise InputError(
+            f"{file} is past the limit of {MAX_TABLE_BYTES >> 30} GiB for a list; split it, and "
+            "name the parts with a glob"
+        )
+    if encoding:
+        return Text(file, encoding)
+    encoding = codecs.lookup(encoding_of(data)).name
     remark = (
         f"{file} is not UTF-8 and is read as {encoding}; check the class names, and confirm or "
         "change that with `text_encoding`"
     )
-    return Text(file, encoding, () if encoding.startswith("utf") else (remark,))
+    return Text(file, encoding, () if encoding.startswith(("utf", "ascii")) else (remark,))

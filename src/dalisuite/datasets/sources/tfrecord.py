@@ -1,7 +1,5 @@
 """TFRecord files of `tf.train.Example`, read without TensorFlow."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from typing import Any
@@ -9,13 +7,13 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from dalisuite import framing
 from dalisuite.datasets.limits import MAX_RECORD_BYTES
 from dalisuite.datasets.places import Place, check_unpacked_size, unpacked
 from dalisuite.datasets.samples import BadSample, Source
 from dalisuite.datasets.sources.features import Features, Records, open_records
 from dalisuite.datasets.spec import DatasetSpec
 from dalisuite.errors import InputError
+from dalisuite.formats import framing
 
 
 def open_tfrecord(file: Place, spec: DatasetSpec) -> list[Source]:

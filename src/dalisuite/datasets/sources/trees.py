@@ -1,7 +1,5 @@
 """Work out what a folder or an archive holds: splits, classes, a table or shards."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 import re
@@ -9,6 +7,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
+from dalisuite.common.text import some
 from dalisuite.datasets import kinds
 from dalisuite.datasets.archives import as_folder, is_archive
 from dalisuite.datasets.limits import MAX_DEPTH
@@ -20,7 +19,6 @@ from dalisuite.datasets.sources.locating import too_deep
 from dalisuite.datasets.sources.readers import FORMATS, reader_of, refusal
 from dalisuite.datasets.spec import DatasetSpec
 from dalisuite.errors import InputError
-from dalisuite.text import some
 
 _NAMED_LIKE_SHARD = re.compile(r"\.parquet$|\.tfrec|-\d+-of-\d+|ubyte", re.I)
 _NAMED_LIKE_TABLE = re.compile(
@@ -109,7 +107,7 @@ def open_contents(name: str, places: list[Place], request: Request) -> list[Sour
         if kind := kinds.unread(head(file)):
             raise InputError(f"{name} holds no images, and {file.name} {kind}")
     found = f"; name one of {some([place.name for place in places])}" if places else ""
-    why = f"{name} holds no images. A source is {FORMATS}{found}"
+    why = InputError(f"{name} holds no images. A source is {FORMATS}{found}")
     return [dataclasses.replace(folders.loose(name, []), unlabelled=why)]
 
 
@@ -201,7 +199,7 @@ def _or_metadata(
                 return splits.remarked(
                     by_folder(), f"taking folders as classes, as {whole.unlabelled}"
                 )
-            if whole.unlabelled or any("label_key" in remark for remark in whole.remarks):
+            if whole.unlabelled or any(part.guesses_labels for part in parts):
                 continue
             with closing(whole.samples()) as samples:
                 pairs = {

@@ -1,7 +1,5 @@
 """WebDataset shards: tars in which the files of a sample follow each other, as 7.jpg and 7.cls."""
 
-from __future__ import annotations
-
 import itertools
 import json
 from collections.abc import Iterator

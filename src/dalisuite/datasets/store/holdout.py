@@ -1,17 +1,15 @@
 """Cut a validation split from a packed one."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
+from dalisuite.common.files import file_sha256
 from dalisuite.datasets.origins import read_origins
 from dalisuite.datasets.store.order import stratified
 from dalisuite.datasets.store.spool import spooling
 from dalisuite.datasets.store.staging import staged
 from dalisuite.datasets.store.writer import write_split
 from dalisuite.errors import InputError
-from dalisuite.files import file_sha256
-from dalisuite.records import decode_record, open_records, read_manifest
+from dalisuite.formats.records import decode_record, open_records, read_manifest
 
 
 def hold_out(packed: Path, share: float, out: Path, seed: int = 0) -> None:

@@ -1,7 +1,5 @@
 """Look through a Caffe2 LMDB, packed here or elsewhere, for what it holds and for damage."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -10,6 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from dalisuite.common.files import file_sha256
+from dalisuite.common.text import printable
 from dalisuite.datasets.console import progress
 from dalisuite.datasets.images.decoding import decode, open_image
 from dalisuite.datasets.images.sheet import COLUMNS, MOST_ROWS, thumbnail
@@ -17,9 +17,7 @@ from dalisuite.datasets.origins import read_origins
 from dalisuite.datasets.samples import BadSample
 from dalisuite.datasets.sources import caffe2
 from dalisuite.errors import InputError
-from dalisuite.files import file_sha256
-from dalisuite.records import INT32, Manifest, read_manifest
-from dalisuite.text import printable
+from dalisuite.formats.records import INT32, Manifest, read_manifest
 
 _SHAPES_SHOWN = 10
 

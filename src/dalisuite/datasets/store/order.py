@@ -1,7 +1,5 @@
 """Seeded splits and shuffles. They depend on the samples, and not on a source's order."""
 
-from __future__ import annotations
-
 import numpy as np
 
 

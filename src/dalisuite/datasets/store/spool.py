@@ -1,7 +1,5 @@
 """Samples parked on disk until their order and label numbers are known."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import mmap
@@ -17,7 +15,7 @@ from typing import IO
 import numpy as np
 
 from dalisuite.errors import InputError
-from dalisuite.records import INT32, MAX_SAMPLES, encode_record, tensor_protos
+from dalisuite.formats.records import INT32, MAX_SAMPLES, encode_record, tensor_protos
 
 # One entry of the index: where a sample starts, its length, its class and its digest.
 _ENTRY = struct.Struct("<QII8s")

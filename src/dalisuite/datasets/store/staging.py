@@ -1,7 +1,5 @@
 """Build a packed split beside its folder, and swap it in once it is whole."""
 
-from __future__ import annotations
-
 import ctypes
 import errno
 import fcntl
@@ -13,9 +11,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from dalisuite.common.text import printable, some
 from dalisuite.datasets.origins import ORIGINS
 from dalisuite.errors import InputError
-from dalisuite.text import printable, some
 
 _PACK = {"data.mdb", "manifest.json", ORIGINS}
 _DISPOSABLE = {"lock.mdb", ".snakemake_timestamp", ".DS_Store", "Thumbs.db", "desktop.ini"}

@@ -1,7 +1,5 @@
 """Write one split: `data.mdb`, the origins and the manifest."""
 
-from __future__ import annotations
-
 import dataclasses
 import errno
 import os
@@ -12,12 +10,12 @@ from typing import IO, Any
 import lmdb
 import numpy as np
 
+from dalisuite.common.files import file_sha256, write_json
 from dalisuite.datasets.console import progress
 from dalisuite.datasets.origins import ORIGINS
 from dalisuite.datasets.store.order import shuffled
 from dalisuite.datasets.store.spool import Spool
-from dalisuite.files import file_sha256, write_json
-from dalisuite.records import Manifest, record_key
+from dalisuite.formats.records import Manifest, record_key
 
 _TRANSACTION_BYTES = 4 * 2**20
 

@@ -1,7 +1,5 @@
 """`STEP SCRATCH FOLDER ARGS`. The standard output holds a step's answers, and nothing else."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys

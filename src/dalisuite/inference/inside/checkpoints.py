@@ -1,7 +1,5 @@
 """Make a `model/` folder from the last checkpoint of a run of format 1, which has none."""
 
-from __future__ import annotations
-
 import ast
 import dataclasses
 import json
@@ -12,11 +10,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from dalisuite import saved_model
+from dalisuite.common.files import file_sha256, write_json
 from dalisuite.errors import InputError
-from dalisuite.files import file_sha256, write_json
+from dalisuite.formats import saved_model
+from dalisuite.formats.records import as_manifest
 from dalisuite.loading import Preprocess
-from dalisuite.records import Manifest
 from dalisuite.training.harness.model_folder import write_weights
 
 
@@ -24,8 +22,7 @@ def convert(run: Path, facts: Path, folder: Path) -> None:
     """`facts` holds the run's `record`, and the `manifest` of its training data."""
     given = json.loads(facts.read_bytes())
     record, settings = given["record"], given["record"]["settings"]
-    names = {entry.name for entry in dataclasses.fields(Manifest)} & given["manifest"].keys()
-    manifest = Manifest(**{name: given["manifest"][name] for name in names})
+    manifest = as_manifest(given["manifest"])
     per_epoch = -(-manifest.samples // settings["batch_size"])
     steps = settings["steps"] or settings["epochs"] * per_epoch
     checkpoint = run / "checkpoints" / f"checkpoint_{steps}"

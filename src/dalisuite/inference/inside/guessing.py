@@ -1,7 +1,5 @@
 """The likeliest classes of a pack's images, read by the iterator that evaluation uses."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -10,9 +8,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from dalisuite.formats.records import read_manifest
 from dalisuite.inference.inside.loading import load
 from dalisuite.loading import evaluation_iterator
-from dalisuite.records import read_manifest
 
 _BATCH_VALUES, _BATCH_IMAGES = 1 << 20, 256
 

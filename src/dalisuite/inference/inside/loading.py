@@ -1,7 +1,5 @@
 """Rebuild the model of a `model/` folder, in evaluation mode."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -14,8 +12,8 @@ from flax.traverse_util import unflatten_dict
 from safetensors.numpy import load_file
 
 from dalisuite.errors import InputError
+from dalisuite.formats.saved_model import WEIGHTS, Description, read_description
 from dalisuite.loading import Preprocess
-from dalisuite.saved_model import WEIGHTS, Description, read_description
 from dalisuite.training.harness.model_folder import by_name
 from dalisuite.training.harness.own_code import import_file
 from dalisuite.training.pretrained.backbone import Backbone, head

@@ -1,7 +1,5 @@
 """What a conversion starts from and is held against, and its way from Paxml's JAX to Flax's."""
 
-from __future__ import annotations
-
 import inspect
 import json
 from collections.abc import Callable

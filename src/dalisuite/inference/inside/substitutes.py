@@ -1,7 +1,5 @@
 """Primitives that the converter gets wrong or cannot run, in terms of ones that it handles."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any

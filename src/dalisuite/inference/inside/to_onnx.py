@@ -1,7 +1,5 @@
 """Convert a model's trace with jax2onnx, and hold the file against the model in onnxruntime."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 
@@ -11,13 +9,13 @@ import onnx
 import onnxruntime
 
 from dalisuite.errors import InputError
+from dalisuite.formats.saved_model import Description, read_description
 from dalisuite.inference.inside.reference import (
     Reference,
     cannot_convert,
     read_reference,
     reference_of,
 )
-from dalisuite.saved_model import Description, read_description
 
 _OPSET = 21
 _TOLERANCE = 1e-4

@@ -4,8 +4,6 @@ The converter never sees the model itself. It would stop at `len(images)` and at
 and it swaps Flax's layers for versions of its own, which can compute something else.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Orbax checkpoints of the model, the optimiser and where the input stands."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from typing import Any
@@ -12,6 +10,7 @@ import orbax.checkpoint as ocp
 from jax.experimental.multihost_utils import process_allgather
 
 from dalisuite.errors import InputError
+from dalisuite.formats import versioned
 
 _FORMAT_VERSION = 1
 
@@ -44,11 +43,7 @@ class Checkpoints:
         if not self.latest_step:
             return or_else
         inputs = self._read(input=ocp.args.JsonRestore())["input"]
-        if inputs["format_version"] > _FORMAT_VERSION:
-            raise InputError(
-                f"the checkpoints in {self._manager.directory} have format "
-                f"{inputs['format_version']}; upgrade dalisuite to read them"
-            )
+        versioned.require_known(inputs, _FORMAT_VERSION, self._manager.directory)
         # The number of processes can have changed only where all of them have one position.
         position = inputs["processes"][jax.process_index() % len(inputs["processes"])]
         for name, each in self._positions.items():

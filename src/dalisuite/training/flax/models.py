@@ -1,7 +1,5 @@
 """The Flax NNX models. Each takes normalised NHWC images and returns logits."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

@@ -1,7 +1,5 @@
 """An NNX or a Linen model as two pure functions, which is all that the steps need to know."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass

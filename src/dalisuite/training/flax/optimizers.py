@@ -1,14 +1,12 @@
 """Optax optimisers from a job's settings."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
 
-from dalisuite.training.harness.job import Job, Settings
+from dalisuite.jobs.job import Job, Settings
 
 
 def build_optimizer(job: Job) -> optax.GradientTransformation:

@@ -1,7 +1,5 @@
 """ResNet-18 and ResNet-50, with batch statistics over the real samples of the global batch."""
 
-from __future__ import annotations
-
 import jax
 import jax.numpy as jnp
 from flax import nnx

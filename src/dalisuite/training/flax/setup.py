@@ -1,7 +1,5 @@
 """From a job's settings to its steps and its first state."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 
@@ -9,15 +7,13 @@ import jax
 import numpy as np
 import optax
 
+from dalisuite.jobs.job import Job
 from dalisuite.loading import Preprocess
 from dalisuite.training.flax.models import MODELS
 from dalisuite.training.flax.networks import Network, as_network
 from dalisuite.training.flax.optimizers import build_optimizer
 from dalisuite.training.flax.steps import State, Steps, axis_of, make_steps
 from dalisuite.training.harness import own_code
-from dalisuite.training.harness.job import Job
-from dalisuite.training.pretrained.finetuning import Finetuning
-from dalisuite.training.pretrained.resnet import Training
 
 # For what runs once. One quick compilation, where eager code needs one for each shape.
 _jit_once = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
@@ -38,6 +34,8 @@ def set_up(job: Job, layout: dict[str, Any]) -> tuple[Steps, State]:
 def _pretrained(
     job: Job, optimizer: optax.GradientTransformation, layout: dict[str, Any]
 ) -> tuple[Network, State]:
+    from dalisuite.training.pretrained.finetuning import Finetuning, Training
+
     tuning = Finetuning.of(job)
     variables = dict(zip(("params", "stats"), tuning.initial(), strict=True))
 

@@ -1,13 +1,10 @@
 """The training and evaluation steps, under `jax.jit` or `jax.pmap`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -15,11 +12,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from dalisuite.loading import Batch
 from dalisuite.loading.placement import to_host
 from dalisuite.training.flax.networks import Network
-from dalisuite.training.harness.evidence import guesses
 from dalisuite.training.harness.iterators import arrays_of
+from dalisuite.training.loss import Arrays, totals
 
 State = dict[str, Any]
-Arrays = dict[str, jax.Array]
 
 
 @dataclass(frozen=True)
@@ -56,16 +52,6 @@ def make_steps(
 ) -> Steps:
     axis = axis_of(layout)
 
-    def totals(logits: jax.Array, targets: jax.Array, batch: Arrays) -> Arrays:
-        """Sums over the real samples. The ids come back so that the audit can count them."""
-        losses, mask = optax.softmax_cross_entropy(logits, targets), batch["mask"]
-        return {
-            "loss": jnp.where(mask, losses, 0).sum(),
-            "correct": (mask & (logits.argmax(-1) == targets.argmax(-1))).sum(),
-            "ids": batch["ids"],
-            "mask": mask,
-        }
-
     def train(state: State, batch: Arrays, step: jax.Array) -> tuple[State, Arrays]:
         # Dropout's key follows from the step, so a resumed run draws the same numbers.
         key = jax.random.fold_in(jax.random.key(seed), step)
@@ -74,8 +60,8 @@ def make_steps(
         def loss_of(params: Any) -> tuple[jax.Array, Any]:
             images = model_input(batch["images"])
             logits, stats = network.apply({**state, "params": params}, images, batch["mask"], key)
-            out = totals(logits, optax.smooth_labels(batch["labels"], label_smoothing), batch)
-            return out["loss"], (stats, out)
+            sums, each = totals(logits, batch, label_smoothing)
+            return sums["loss"], (stats, sums | each)
 
         grads, (stats, out) = jax.grad(loss_of, has_aux=True)(state["params"])
         count = batch["mask"].sum()
@@ -89,8 +75,8 @@ def make_steps(
 
     def evaluate(state: State, batch: Arrays) -> Arrays:
         logits, _ = network.apply(state, model_input(batch["images"]), batch["mask"], None)
-        targets = jax.nn.one_hot(batch["labels"], logits.shape[-1])
-        return {**totals(logits, targets, batch), **guesses(logits, batch["labels"])}
+        sums, each = totals(logits, batch, 0)
+        return sums | each
 
     if axis:
         return _pmapped(train, evaluate, layout["devices"], axis)

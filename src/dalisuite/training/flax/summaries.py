@@ -1,7 +1,5 @@
 """TensorBoard scalars of a Flax run."""
 
-from __future__ import annotations
-
 import time
 from collections import defaultdict
 from pathlib import Path

@@ -1,18 +1,16 @@
 """Train a Flax model from DALI iterators."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import jax
 
+from dalisuite.jobs import stopping
+from dalisuite.jobs.job import Job
 from dalisuite.training.flax.checkpoints import Checkpoints
 from dalisuite.training.flax.setup import set_up
 from dalisuite.training.flax.steps import layout_for
 from dalisuite.training.flax.summaries import Summaries
-from dalisuite.training.harness import stopping
 from dalisuite.training.harness.iterators import open_split
-from dalisuite.training.harness.job import Job
 from dalisuite.training.harness.model_folder import save_model
 from dalisuite.training.harness.observer import Observer
 

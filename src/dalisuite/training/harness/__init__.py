@@ -1,1 +1,1 @@
-"""What surrounds a training loop: its job, its folder, and the observer that measures it."""
+"""What surrounds a training loop: its iterators, and the observer that measures it."""

@@ -1,29 +1,20 @@
 """What a run keeps beside its logs: the audit, digests, a delivered batch and its predictions."""
 
-from __future__ import annotations
-
 import hashlib
 import time
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from dalisuite.files import replacing
+from dalisuite.common.files import replacing
+from dalisuite.jobs.job import Job
 from dalisuite.loading import Audit, Batch, BatchIterator
 from dalisuite.loading.placement import to_host
-from dalisuite.training.harness.job import Job
 from dalisuite.training.harness.trace import Trace, weights_digest
 
 _IMAGES_SHOWN = 32
 _PREDICTIONS = ("ids", "labels", "predicted", "label_probability")
-
-
-def guesses(logits: jax.Array, labels: jax.Array) -> dict[str, jax.Array]:
-    """What a step hands back of each sample's logits, which can be too many to keep."""
-    probability = jnp.take_along_axis(jax.nn.softmax(logits), labels[:, None], -1)[:, 0]
-    return {"labels": labels, "predicted": logits.argmax(-1), "label_probability": probability}
 
 
 class Evidence:
@@ -62,7 +53,7 @@ class Evidence:
                 self._keep_batch(batch)
 
     def consumed(self, split: str, step: int, out: Any) -> None:
-        """`out` is what the model's step returned: its `ids`, `mask` and `guesses`."""
+        """`out` is what the model's step returned of `loss.totals`."""
         self._uncounted.append((split, step, out["ids"], out["mask"], out.get("loss")))
         if len(self._uncounted) >= 64:  # reading each step's ids at once would stall the devices
             self._count(self._uncounted[:-3])

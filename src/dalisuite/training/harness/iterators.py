@@ -1,10 +1,10 @@
 """The iterators that a job's settings ask for."""
 
-from __future__ import annotations
-
 from contextlib import nullcontext
 from typing import Any
 
+from dalisuite.formats.records import SHUFFLE_BYTES
+from dalisuite.jobs.job import Job
 from dalisuite.loading import (
     Batch,
     BatchIterator,
@@ -13,16 +13,17 @@ from dalisuite.loading import (
     training_iterator,
 )
 from dalisuite.loading.augmentations import AUGMENTATIONS
-from dalisuite.records import SHUFFLE_BYTES
 from dalisuite.training.harness import own_code
-from dalisuite.training.harness.job import Job
-from dalisuite.training.pretrained.features import FeatureBatch, WithFeatures
 
 
 def open_split(job: Job, split: str, **layout: Any) -> Any:
     """A `BatchIterator`. `layout` is its `devices` or `sharding`."""
     iterator = _of_images(job, split, **layout)
-    return WithFeatures(iterator, job, layout) if job.frozen_features else iterator
+    if not job.frozen_features:
+        return iterator
+    from dalisuite.training.pretrained.features import WithFeatures
+
+    return WithFeatures(iterator, job, layout)
 
 
 def _of_images(job: Job, split: str, **layout: Any) -> BatchIterator:
@@ -45,5 +46,5 @@ def _of_images(job: Job, split: str, **layout: Any) -> BatchIterator:
 
 def arrays_of(batch: Batch) -> dict[str, Any]:
     """The part of a batch that a model's step takes."""
-    images = batch.features if isinstance(batch, FeatureBatch) else batch.images
+    images = getattr(batch, "features", batch.images)
     return {"images": images, "labels": batch.labels, "ids": batch.ids, "mask": batch.mask}

@@ -1,7 +1,5 @@
 """Where a run's time goes."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections import deque
@@ -11,8 +9,8 @@ from typing import Any
 
 import jax
 
-from dalisuite.training.harness import machine
-from dalisuite.training.harness.job import Job
+from dalisuite.jobs import machine
+from dalisuite.jobs.job import Job
 
 _COMPILE_EVENTS = ("/jaxpr_to_mlir_module_duration", "/backend_compile_duration")
 

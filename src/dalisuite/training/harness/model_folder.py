@@ -1,7 +1,5 @@
 """Write a run's `model/`, which needs nothing else of the run. See docs/formats.md."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 import shutil
@@ -12,11 +10,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from dalisuite import saved_model
-from dalisuite.files import file_sha256, write_json
+from dalisuite.common.files import file_sha256, write_json
+from dalisuite.formats import saved_model
+from dalisuite.jobs.job import Job
 from dalisuite.loading import Preprocess
-from dalisuite.training.harness.job import Job
-from dalisuite.training.pretrained.finetuning import Finetuning
 
 
 def save_model(job: Job, variables: dict[str, Any]) -> None:
@@ -28,6 +25,8 @@ def save_model(job: Job, variables: dict[str, Any]) -> None:
         return
     variables = jax.device_get({kind: v for kind, v in variables.items() if kind != "optimizer"})
     if job.pretrained:
+        from dalisuite.training.pretrained.finetuning import Finetuning
+
         params = variables.pop("params")
         variables = Finetuning.of(job).whole(params, next(iter(variables.values()), {}))
     folder = job.folder / saved_model.FOLDER

@@ -1,7 +1,5 @@
 """The one thing that a training loop reports to. It carries the meter and the evidence."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -9,10 +7,10 @@ from typing import Any
 
 import jax
 
+from dalisuite.jobs.installed import installed_packages
+from dalisuite.jobs.job import Job
 from dalisuite.loading import Batch, BatchIterator
 from dalisuite.training.harness.evidence import Evidence
-from dalisuite.training.harness.installed import installed_packages
-from dalisuite.training.harness.job import Job
 from dalisuite.training.harness.meter import Meter
 
 _LIBRARIES = ("jax", "jaxlib", "nvidia.dali", "flax", "optax", "numpy", "tensorflow")
@@ -42,7 +40,7 @@ class Observer:
         return iter(lambda: self.draw(split, source.__next__), None)
 
     def consumed(self, split: str, step: int, out: Any) -> None:
-        """`out` is what the model's step returned: `ids`, `mask` and, in evaluation, `guesses`."""
+        """`out` is what the model's step returned of `loss.totals`."""
         self._evidence.consumed(split, step, out)
         if split == "train":
             self._meter.dispatched(step, out["loss"])

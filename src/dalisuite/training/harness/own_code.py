@@ -1,8 +1,5 @@
 """Load what `model` and `augment` name, and trace an error in it to the user's file and line."""
 
-from __future__ import annotations
-
-import hashlib
 import importlib
 import inspect
 import os
@@ -14,17 +11,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from dalisuite.common.files import value_sha256
+from dalisuite.common.text import suggestion
 from dalisuite.errors import InputError
-from dalisuite.files import value_sha256
-from dalisuite.text import suggestion
-from dalisuite.training.harness.job import Job
-
-
-def require_unchanged(job: Job) -> None:
-    """A job may wait for hours in a queue, and is named for the files as they were before."""
-    for file, planned in job.own_files.items():
-        if hashlib.sha256(job.own_sources[file]).hexdigest() != planned:
-            raise InputError(f"{file} has changed since this job was planned; run again")
+from dalisuite.formats.runs import Crash, cause_of
+from dalisuite.jobs.job import Job
 
 
 def load(job: Job, key: str, built_in: Mapping[str, Any]) -> Any:
@@ -60,7 +51,8 @@ def blamed(job: Job, key: str, loaded: Any = None) -> Iterator[None]:
         kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
         cause = " ".join(str(error).split())[:600]
         place = _place(job, error, loaded) or job.named_files[key]
-        raise InputError(f"{place}, in the {key} {job.given[key]}: {kind}{cause}") from None
+        text = f"{place}, in the {key} {job.given[key]}: {kind}{cause}"
+        raise Crash(text, cause_of(error)) from None
 
 
 def _place(job: Job, error: Exception, loaded: Any) -> str | None:

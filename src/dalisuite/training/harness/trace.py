@@ -1,7 +1,5 @@
 """Digests of a run's batches, losses and weights, which show where two runs began to differ."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import zlib
@@ -13,9 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from dalisuite.jobs.job import Job
 from dalisuite.loading import Batch
 from dalisuite.loading.placement import to_host
-from dalisuite.training.harness.job import Job
 
 _FORMAT_VERSION = 1
 _STEPS = "steps.txt"

@@ -1,24 +1,19 @@
 """The Paxml model around a layer that gives logits: its loss and its metrics."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
 from praxis import base_layer, base_model, pax_fiddle
 from praxis.py_utils import NestedMap
 
 from dalisuite.errors import InputError
+from dalisuite.jobs.job import Job
 from dalisuite.loading import Preprocess
 from dalisuite.training.harness import own_code
-from dalisuite.training.harness.evidence import guesses
-from dalisuite.training.harness.job import Job
-from dalisuite.training.paxml.finetuned import Finetuned
+from dalisuite.training.loss import totals
 from dalisuite.training.paxml.models import MODELS
-from dalisuite.training.pretrained.finetuning import Finetuning
 
 
 class Classifier(base_model.BaseModel):
@@ -27,6 +22,7 @@ class Classifier(base_model.BaseModel):
     preprocess: Preprocess = Preprocess()
     label_smoothing: float = 0.0
     takes_features: bool = False
+    takes_mask: bool = False
 
     def setup(self) -> None:
         self.create_child("network", self.network_tpl)
@@ -35,29 +31,14 @@ class Classifier(base_model.BaseModel):
         inputs = input_batch.images
         if not self.takes_features:
             inputs = self.preprocess.model_input(inputs, self.channels)
-        if isinstance(self.network, Finetuned):
-            return self.network(inputs, input_batch.mask)
-        return self.network(inputs)
+        return self.network(inputs, input_batch.mask) if self.takes_mask else self.network(inputs)
 
     def compute_loss(self, predictions: jax.Array, input_batch: NestedMap) -> tuple[Any, Any]:
-        labels, mask = input_batch.labels, input_batch.mask
-        per_sample = NestedMap(ids=input_batch.ids, mask=mask)
-        if labels.ndim == 2:  # one-hot, so this is training
-            targets = optax.smooth_labels(labels, self.label_smoothing)
-        else:
-            targets = jax.nn.one_hot(labels, predictions.shape[-1])
-            per_sample.update(guesses(predictions, labels))
-        count = mask.sum(dtype=jnp.float32)
-
-        def weighted(values: jax.Array) -> tuple[jax.Array, jax.Array]:
-            """Paxml averages batches and devices by this weight, so it counts real samples."""
-            return jnp.where(mask, values, 0).sum() / jnp.maximum(count, 1), count
-
-        metrics = NestedMap(
-            loss=weighted(optax.softmax_cross_entropy(predictions, targets)),
-            accuracy=weighted(predictions.argmax(-1) == targets.argmax(-1)),
-        )
-        return metrics, per_sample
+        sums, each = totals(predictions, input_batch, self.label_smoothing)
+        # Paxml averages batches and devices by this weight, so it counts real samples.
+        count = input_batch.mask.sum(dtype=jnp.float32)
+        loss, accuracy = ((sums[key] / jnp.maximum(count, 1), count) for key in ("loss", "correct"))
+        return NestedMap(loss=loss, accuracy=accuracy), NestedMap(each)
 
 
 def classifier_for(job: Job) -> pax_fiddle.Config:
@@ -69,10 +50,13 @@ def classifier_for(job: Job) -> pax_fiddle.Config:
         preprocess=Preprocess(**job.preprocess),
         label_smoothing=job.settings.label_smoothing,
         takes_features=bool(job.frozen_features),
+        takes_mask=bool(job.pretrained),
     )
 
 
 def _pretrained(job: Job) -> pax_fiddle.Config:
+    from dalisuite.training.paxml.finetuned import Finetuned, Finetuning
+
     return pax_fiddle.Config(Finetuned, name="network", tuning=lambda: Finetuning.of(job))
 
 

@@ -1,7 +1,5 @@
 """A pretrained model as a Praxis layer."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -9,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from praxis import base_layer
 
+from dalisuite.training.pretrained.backbone import Training
 from dalisuite.training.pretrained.finetuning import Finetuning
-from dalisuite.training.pretrained.resnet import Training
 
 _STATISTIC = (
     base_layer.WeightHParamsCollection.NON_TRAINABLE,

@@ -1,13 +1,11 @@
 """Let the observer look into Paxml's training and evaluation loops."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from paxml import programs
 from praxis import py_utils
 
-from dalisuite.training.harness import stopping
+from dalisuite.jobs import stopping
 from dalisuite.training.harness.observer import Observer
 
 _first_replica = py_utils.maybe_unreplicate_for_fully_replicated

@@ -1,7 +1,5 @@
 """A DALI iterator as a Praxis input."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,8 +12,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from praxis import base_input
 from praxis.py_utils import NestedMap
 
+from dalisuite.jobs import stopping
 from dalisuite.loading import Batch, Preprocess
-from dalisuite.training.harness import stopping
 from dalisuite.training.harness.iterators import arrays_of, open_split
 from dalisuite.training.harness.observer import Observer
 

@@ -1,7 +1,5 @@
 """The Praxis models. Each takes normalised NHWC images and returns logits."""
 
-from __future__ import annotations
-
 import jax
 from praxis import base_layer, pax_fiddle
 from praxis.layers import activations, convolutions, linears

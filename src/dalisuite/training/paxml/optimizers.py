@@ -1,13 +1,11 @@
 """Praxis optimisers from a job's settings."""
 
-from __future__ import annotations
-
 import jax
 import jax.numpy as jnp
 import optax
 from praxis import optimizers, pax_fiddle, schedules
 
-from dalisuite.training.harness.job import Job, Settings
+from dalisuite.jobs.job import Job, Settings
 
 
 def optimizer_for(job: Job) -> pax_fiddle.Config:

@@ -1,7 +1,5 @@
 """Train a Praxis model from DALI iterators, with Paxml's own trainer."""
 
-from __future__ import annotations
-
 import importlib.metadata
 import warnings
 from typing import Any
@@ -11,8 +9,8 @@ from paxml import base_experiment, tasks_lib
 from paxml.train import train_and_evaluate
 from praxis import pax_fiddle, py_utils
 
-from dalisuite.training.harness import stopping
-from dalisuite.training.harness.job import Job
+from dalisuite.jobs import stopping
+from dalisuite.jobs.job import Job
 from dalisuite.training.harness.model_folder import save_model
 from dalisuite.training.harness.observer import Observer
 from dalisuite.training.paxml.classifier import classifier_for, network_variables

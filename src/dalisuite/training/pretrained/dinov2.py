@@ -1,7 +1,5 @@
 """DINOv2, as a function of weights that keep the names of the `transformers` library."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Mapping
@@ -11,12 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from dalisuite.errors import InputError
+from dalisuite.training.pretrained.backbone import Backbone, Training, standardised
 
 Weights = Mapping[str, jax.Array]
 
 
-def features(weights: Weights, images: jax.Array, heads: int, epsilon: float) -> jax.Array:
+def features(
+    backbone: Backbone, weights: Weights, images: jax.Array, _: Training | None
+) -> jax.Array:
     """The class token beside the mean of the patch tokens."""
+    heads, epsilon = backbone.heads, backbone.epsilon
 
     def dense(name: str, x: jax.Array) -> jax.Array:
         return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
@@ -42,11 +44,6 @@ def features(weights: Weights, images: jax.Array, heads: int, epsilon: float) ->
         x += dense(f"{block}.mlp.fc2", hidden) * weights[f"{block}.layer_scale2.lambda1"]
     x = norm("layernorm", x)
     return jnp.concatenate([x[:, 0], x[:, 1:].mean(1)], -1)
-
-
-def standardised(x: jax.Array, epsilon: float) -> jax.Array:
-    x = x - x.mean(-1, keepdims=True)
-    return x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + epsilon)
 
 
 def _tokens(weights: Weights, images: jax.Array) -> jax.Array:

@@ -10,9 +10,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from dalisuite.jobs.job import Job
 from dalisuite.loading import Batch, BatchIterator, Preprocess
 from dalisuite.loading.placement import place
-from dalisuite.training.harness.job import Job
 from dalisuite.training.pretrained.finetuning import Finetuning
 
 Extract = Callable[[np.ndarray, Any], np.ndarray]

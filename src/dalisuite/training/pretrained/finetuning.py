@@ -11,9 +11,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from dalisuite.training.harness.job import Job
-from dalisuite.training.pretrained.backbone import Backbone, head, read_published
-from dalisuite.training.pretrained.resnet import Training
+from dalisuite.formats.backbones import BACKBONES
+from dalisuite.jobs.job import Job
+from dalisuite.training.pretrained.backbone import Backbone, Training, head, read_published
 
 Arrays = Mapping[str, Any]
 _read_once = functools.cache(read_published)
@@ -38,16 +38,12 @@ class Finetuning:
 
     @property
     def published(self) -> dict[str, np.ndarray]:
-        return _read_once(self.file)
+        return _read_once(self.backbone.kind, self.file)
 
     @property
     def pace(self) -> float:
-        """The backbone's share of the learning rate.
-
-        The optimiser gets its weights divided by this, which needs no second optimiser in either
-        framework. A power of two changes no digit.
-        """
-        return 2.0**-7 if self.backbone.kind == "dinov2" else 2.0**-2
+        """The optimiser gets the backbone's weights divided by this, so one serves for all."""
+        return BACKBONES[self.backbone.kind].pace
 
     def initial(self) -> tuple[Arrays, Arrays]:
         """The parameters, and the batch statistics."""

@@ -1,29 +1,17 @@
 """timm's ResNet-18 and ResNet-50, as a function of weights that keep timm's names."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 import jax
 import jax.numpy as jnp
 
+from dalisuite.training.pretrained.backbone import Backbone, Training
 from dalisuite.training.resnet_parts import convolve, masked_mean
 
 
-@dataclass(frozen=True)
-class Training:
-    """Makes batch norm use the batch, and collects its new running statistics."""
-
-    mask: jax.Array
-    axis: str | None
-    """Names the devices under pmap."""
-    statistics: dict[str, jax.Array] = field(default_factory=dict)
-
-
 def features(
-    weights: Mapping[str, jax.Array], images: jax.Array, training: Training | None
+    _: Backbone, weights: Mapping[str, jax.Array], images: jax.Array, training: Training | None
 ) -> jax.Array:
     def layer(x: jax.Array, convolution: str, norm: str, stride: int) -> jax.Array:
         x = convolve(x, weights[f"{convolution}.weight"], stride, training is not None)

@@ -1,0 +1,1 @@
+"""Files, text, digests, settings and progress bars. Nothing here knows of images or runs."""

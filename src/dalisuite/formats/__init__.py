@@ -1,0 +1,1 @@
+"""Records, runs and models as they lie on disk. See docs/formats.md."""

@@ -1,0 +1,141 @@
+"""The packed data set: Caffe2 records in an LMDB, beside a manifest. See docs/formats.md."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dalisuite.errors import InputError
+from dalisuite.formats import versioned
+
+if TYPE_CHECKING:
+    import numpy as np
+
+FORMAT_VERSION = 1
+KEY_DIGITS = 8
+MAX_SAMPLES = 10**KEY_DIGITS
+DEFAULT_TEST_SHARE = 0.2
+LARGEST_SMALL_SIDE = 256
+"""Larger images count as photos: they are stored compressed, and cropped as they load."""
+SHUFFLE_BYTES = 1 << 30
+"""How much of a pack each process of a job mixes at a time, with the stock reader."""
+
+# Values of Caffe2's TensorProto.DataType.
+INT32, BYTE, STRING = 2, 3, 4
+
+
+@dataclass(frozen=True)
+class Manifest:
+    samples: int
+    classes: list[str]
+    """Class names in label order."""
+    shape: list[int | None]
+    """Height, width and channels. Height and width are None where the images differ in size."""
+    encoding: str
+    """`raw`, `png` or `jpeg`."""
+    sha256: str
+    """Of `data.mdb`."""
+    size_bytes: int
+    """Of `data.mdb`."""
+    origin: dict[str, Any] = field(default_factory=dict)
+    """What was packed, and with which options."""
+    skipped: list[dict[str, str]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    """What looked wrong in packing. The verdict repeats them."""
+    format_version: int = FORMAT_VERSION
+
+    @property
+    def channels(self) -> int:
+        return self.shape[2] or 1
+
+    @property
+    def holds_photos(self) -> bool:
+        return not all(side and side <= LARGEST_SMALL_SIDE for side in self.shape[:2])
+
+
+as_manifest = versioned.fields_of(Manifest)
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """Read the manifest, and check that `data.mdb` has the size that it states."""
+    manifest, size = versioned.read(
+        folder / "manifest.json",
+        FORMAT_VERSION,
+        lambda stored: (as_manifest(stored), (folder / "data.mdb").stat().st_size),
+        "`dalisuite pack` writes it",
+    )
+    # LMDB maps the file, so reading past a cut would end the process with SIGBUS.
+    if size != manifest.size_bytes:
+        raise InputError(
+            f"{folder / 'data.mdb'} is cut off or changed: it has {size} bytes and its manifest "
+            f"says {manifest.size_bytes}; pack the data again"
+        )
+    return manifest
+
+
+def record_key(sample_id: int) -> bytes:
+    return b"%0*d" % (KEY_DIGITS, sample_id)
+
+
+@functools.cache
+def tensor_protos() -> Any:
+    """The message class of Caffe2's `TensorProtos`, cut to the fields that image records use."""
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+    kind: Any = descriptor_pb2.FieldDescriptorProto
+    one, many = kind.LABEL_OPTIONAL, kind.LABEL_REPEATED
+    file = descriptor_pb2.FileDescriptorProto(name="caffe2.proto", package="caffe2")
+    add = file.message_type.add(name="TensorProto").field.add
+    add(name="dims", number=1, label=many, type=kind.TYPE_INT64)
+    add(name="data_type", number=2, label=one, type=kind.TYPE_INT32)
+    add(name="float_data", number=3, label=many, type=kind.TYPE_FLOAT).options.packed = True
+    add(name="int32_data", number=4, label=many, type=kind.TYPE_INT32).options.packed = True
+    add(name="byte_data", number=5, label=one, type=kind.TYPE_BYTES)
+    add(name="string_data", number=6, label=many, type=kind.TYPE_BYTES)
+    add(name="int64_data", number=10, label=many, type=kind.TYPE_INT64).options.packed = True
+    file.message_type.add(name="TensorProtos").field.add(
+        name="protos", number=1, label=many, type=kind.TYPE_MESSAGE, type_name="TensorProto"
+    )
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    descriptor = pool.FindMessageTypeByName("caffe2.TensorProtos")
+    factory: Any = message_factory
+    if hasattr(factory, "GetMessageClass"):
+        return factory.GetMessageClass(descriptor)
+    return factory.MessageFactory(pool).GetPrototype(descriptor)  # Paxml's protobuf 3.19
+
+
+def encode_record(image: bytes | np.ndarray, label: int) -> bytes:
+    """`image` is the bytes of an image file, or uint8 pixels of shape (height, width, channels)."""
+    record = tensor_protos()()
+    if isinstance(image, bytes):
+        record.protos.add(data_type=STRING, string_data=[image])
+    else:
+        record.protos.add(data_type=BYTE, dims=image.shape, byte_data=image.tobytes())
+    record.protos.add(data_type=INT32, int32_data=[label])
+    return record.SerializeToString()
+
+
+def decode_record(data: bytes) -> tuple[bytes | np.ndarray, int]:
+    """The inverse of `encode_record`."""
+    import numpy as np
+
+    image, label = tensor_protos().FromString(data).protos
+    if image.data_type == STRING:
+        return image.string_data[0], label.int32_data[0]
+    return np.frombuffer(image.byte_data, np.uint8).reshape(image.dims), label.int32_data[0]
+
+
+@contextmanager
+def open_records(folder: Path) -> Iterator[Any]:
+    """A read transaction on a packed data set. It needs no write access and no lock file."""
+    import lmdb
+
+    read_manifest(folder)
+    with lmdb.open(str(folder), readonly=True, lock=False, lib_version=0) as database:
+        with database.begin() as transaction:
+            yield transaction

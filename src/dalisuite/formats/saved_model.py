@@ -1,0 +1,50 @@
+"""What a `model/` folder holds. Jobs write it, and `predict` and `export` read it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dalisuite.formats import versioned
+from dalisuite.formats.records import Manifest
+
+FORMAT_VERSION = 1
+FOLDER, DESCRIPTION, WEIGHTS = "model", "model.json", "model.safetensors"
+
+
+@dataclass(frozen=True)
+class Description:
+    framework: str
+    model: str
+    """A built-in name, `FILE.py:Name`, or the name of pretrained weights."""
+    model_args: dict[str, Any]
+    classes: list[str]
+    input_shape: list[int]
+    preprocessing: dict[str, Any]
+    weights_sha256: str
+    origin: dict[str, Any]
+    backbone: dict[str, Any] | None = None
+    code: dict[str, str] | None = None
+    """The user's `file`, and the folder that it `imports_from`, both from the model's folder."""
+    format_version: int = FORMAT_VERSION
+
+
+def preprocessing(manifest: Manifest, preprocess: Any, reader: str) -> dict[str, Any]:
+    """What packing, and then evaluation with this `loading.Preprocess`, did to an image."""
+    mean, std = preprocess.statistics(manifest.channels)
+    size = manifest.origin.get("size") if preprocess.crop else manifest.shape[:2]
+    packing = {"size": size, "channels": manifest.channels, "encoding": manifest.encoding}
+    packing |= {key: manifest.origin[key] for key in ("bit_depth",) if key in manifest.origin}
+    return {
+        "packing": packing,
+        "resize": preprocess.shorter_side if preprocess.crop else None,
+        "crop": preprocess.crop,
+        "mean": [round(value / 255, 7) for value in mean.tolist()],
+        "std": [round(value / 255, 7) for value in std.tolist()],
+        "dtype": preprocess.dtype,
+        "reader": reader,
+    }
+
+
+def read_description(folder: Path) -> Description:
+    build = versioned.fields_of(Description)
+    return versioned.read(folder / DESCRIPTION, FORMAT_VERSION, build, "copy the model again")

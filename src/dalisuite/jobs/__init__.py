@@ -1,0 +1,1 @@
+"""What every job in an image has, whatever it runs: its folder, its devices and its record."""

@@ -1,0 +1,168 @@
+"""One training run, as the workflow describes it. config/README.md explains the settings."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from dalisuite.errors import InputError
+from dalisuite.formats.records import Manifest, read_manifest
+
+
+@dataclass(frozen=True)
+class Settings:
+    framework: str
+    model: str
+    batch_size: int
+    devices: int
+    processes: int
+    parallelism: str
+    optimizer: str
+    learning_rate: float
+    schedule: str
+    momentum: float
+    weight_decay: float
+    label_smoothing: float
+    eval_every: int
+    reader: str
+    model_args: dict[str, Any]
+    preprocess: dict[str, Any]
+    augment: str | None = None
+    epochs: int | None = None
+    steps: int | None = None
+    pretrained: str | None = None
+    finetune: str | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    experiment: str
+    seed: int
+    given: dict[str, Any]
+    """The experiment's settings. A script has few of them, and `settings` needs them all."""
+    backend: str
+    folder: Path
+    splits: dict[str, Path]
+    hashes: dict[str, str]
+    named_files: dict[str, str]
+    """Where the file is that `model`, `augment` or `script` names."""
+    own_files: dict[str, str]
+    """The SHA-256 of each of those files, and of the local modules that they import."""
+    threads: int
+    checkpoint_every: int
+    weights: str | None = None
+    """The folder of the pretrained weights."""
+
+    @classmethod
+    def parse(cls, text: str, threads: int, checkpoint_every: int) -> Job:
+        fields = json.loads(text)
+        fields["folder"] = Path(fields["folder"]).absolute()
+        fields["splits"] = {split: Path(path) for split, path in fields["splits"].items()}
+        job = cls(**fields, threads=threads, checkpoint_every=checkpoint_every)
+        if job.pretrained:  # they may have been fetched after the job was planned
+            job.hashes["pretrained"] = job.pretrained["digest"]
+        return job
+
+    def require_unchanged(self) -> None:
+        """A job may wait for hours in a queue, and is named for the files as they were before."""
+        for file, planned in self.own_files.items():
+            if hashlib.sha256(self.own_sources[file]).hexdigest() != planned:
+                raise InputError(f"{file} has changed since this job was planned; run again")
+
+    @property
+    def name(self) -> str:
+        return f"{self.experiment} seed {self.seed}"
+
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings(**self.given)
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return read_manifest(self.splits["train"])
+
+    @cached_property
+    def own_sources(self) -> dict[str, bytes]:
+        """The user's files, as they were when the job started."""
+        return {file: Path(file).read_bytes() for file in self.own_files}
+
+    @cached_property
+    def pretrained(self) -> dict[str, Any] | None:
+        return json.loads(Path(self.weights, "weights.json").read_bytes()) if self.weights else None
+
+    @property
+    def credit(self) -> dict[str, Any]:
+        """What `run.json` and `model.json` say of pretrained weights."""
+        keys = ("name", "revision", "sha256", "licence")
+        return {"pretrained": {k: self.pretrained[k] for k in keys}} if self.pretrained else {}
+
+    @property
+    def frozen_features(self) -> int | None:
+        """How many features a batch brings for each image, if only a head is trained."""
+        is_frozen = self.settings.finetune == "head"
+        return self.pretrained["backbone"]["features"] if self.pretrained and is_frozen else None
+
+    @property
+    def preprocess(self) -> dict[str, Any]:
+        """Large images, and images of mixed sizes, take the photo pipeline unasked."""
+        given, weights = self.settings.preprocess, self.pretrained
+        if not weights:
+            return {**({"crop": 224} if self.manifest.holds_photos else {}), **given}
+        crop = given.get("crop", weights["crop"])
+        sizes = {"crop": crop, "resize": round(crop * weights["resize"] / weights["crop"])}
+        # The backbone itself normalises grey images, as it makes three channels of one.
+        statistics = ("mean", "std") if self.manifest.channels == 3 else ()
+        return {**sizes, **{key: tuple(weights["backbone"][key]) for key in statistics}, **given}
+
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        """Height, width and channels of what the model takes."""
+        crop = self.preprocess.get("crop")
+        return (*(crop or side or 0 for side in self.manifest.shape[:2]), self.manifest.channels)
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.manifest.classes)
+
+    @property
+    def evaluation_splits(self) -> list[str]:
+        return [split for split in self.splits if split != "train"]
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return math.ceil(self.manifest.samples / self.settings.batch_size)
+
+    @property
+    def steps(self) -> int:
+        return self.settings.steps or (self.settings.epochs or 0) * self.steps_per_epoch
+
+    @property
+    def log_interval(self) -> int:
+        return max(1, min(50, self.steps // 10))
+
+    @property
+    def eval_interval(self) -> int:
+        return self.settings.eval_every * self.steps_per_epoch
+
+    @property
+    def checkpoint_interval(self) -> int:
+        """If it can be, a multiple of `log_interval`: a resumed run then logs the same means."""
+        whole = self.checkpoint_every // self.log_interval * self.log_interval
+        return whole or self.checkpoint_every
+
+    def is_due(self, step: int, interval: int) -> bool:
+        return step % interval == 0 or step == self.steps
+
+    def epoch_of(self, step: int) -> int:
+        """Steps count from 1, epochs from 0."""
+        return (step - 1) // self.steps_per_epoch
+
+    def learning_rate_knots(self) -> tuple[list[float], list[float]]:
+        """Steps, and the share of the learning rate at each, with straight lines between."""
+        shares = [0.05, 1.0, 0.0] if self.settings.schedule == "one-cycle" else [1.0, 1.0, 1.0]
+        return [0, 0.1 * self.steps, self.steps], shares

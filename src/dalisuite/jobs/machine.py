@@ -1,0 +1,39 @@
+"""What a run records of its machine and its process."""
+
+import os
+import resource
+import time
+from pathlib import Path
+from typing import Any
+
+
+def load() -> tuple[float, float]:
+    """Seconds that other programs have spent on our cores, and seconds that those have run."""
+    names = {f"cpu{core}" for core in os.sched_getaffinity(0)}
+    rows = [line.split() for line in Path("/proc/stat").read_text().splitlines()]
+    ticks = [[int(value) for value in row[1:9]] for row in rows if row and row[0] in names]
+    total = sum(map(sum, ticks)) / os.sysconf("SC_CLK_TCK")
+    idle = sum(row[3] + row[4] for row in ticks) / os.sysconf("SC_CLK_TCK")
+    return total - idle - sum(os.times()[:4]), total
+
+
+def machine(load_before: tuple[float, float]) -> dict[str, Any]:
+    others, available = (now - then for now, then in zip(load(), load_before, strict=True))
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    names = (line.split(":")[1].strip() for line in lines if "model name" in line)
+    return {
+        "processor": next(names, "unknown"),
+        "cores": len(os.sched_getaffinity(0)),
+        "others_share": round(max(0.0, others / max(available, 1e-9)), 2),
+    }
+
+
+def process() -> dict[str, float]:
+    start_ticks = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19])
+    wall_s = time.clock_gettime(time.CLOCK_BOOTTIME) - start_ticks / os.sysconf("SC_CLK_TCK")
+    peaks = (resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return {
+        "started_at": time.time() - wall_s,
+        "wall_s": wall_s,
+        "peak_rss_mb": max(usage.ru_maxrss for usage in peaks) / 1024,
+    }

@@ -1,0 +1,91 @@
+"""Merge a user's config into the default one, check it, and fill in its defaults."""
+
+import math
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from dalisuite.common.text import suggestion
+from dalisuite.errors import InputError
+from dalisuite.paths import PROJECT
+from dalisuite.plan import built_in, finetuning, sweeps
+from dalisuite.plan.config_files import Config, merged, read_config
+from dalisuite.plan.keys import Program, Root, Training
+
+
+def resolve(user: Mapping[str, Any]) -> Config:
+    root = Root.parse(merged([read_config(PROJECT / "config" / "config.yaml"), user]), "config")
+    config = root.model_dump(exclude_none=True)
+    config["datasets"] = {n: d.model_dump(exclude_unset=True) for n, d in root.datasets.items()}
+    members = {name: dict(_members(name, keys)) for name, keys in root.experiments.items()}
+    experiments = {name: each for group in members.values() for name, each in group.items()}
+    selected = (member for name in root.select for member in members.get(name, [name]))
+    config |= {"experiments": experiments, "select": list(dict.fromkeys(selected))}
+    for name in config["select"]:
+        _require(name, experiments, "config.select", "experiment")
+    for name in root.bench.datasets:
+        _require(name, root.datasets, "config.bench.datasets", "data set")
+    for name, experiment in experiments.items():
+        where = f"config.experiments.{name}.dataset"
+        _require(experiment["dataset"], root.datasets, where, "data set")
+        experiment["seeds"] = root.seeds or experiment["seeds"]
+    return config
+
+
+def _members(name: str, keys: Config) -> Iterator[tuple[str, Config]]:
+    """The experiment, or the combinations of its sweep."""
+    where, given = f"config.experiments.{name}", {k for k, v in keys.items() if v is not None}
+    if "script" in given:
+        for key in given & Training.model_fields.keys() - Program.model_fields.keys():
+            raise InputError(f"{where}: a script does not read `{key}`; pass it in `args`")
+        keys = {key: keys[key] for key in keys if key in given or key in Program.model_fields}
+        program = Program.parse(keys, where).model_dump(exclude_none=True)
+        yield name, {"devices": 1, **program, "processes": 1}
+        return
+    for key in given & Program.model_fields.keys() - Training.model_fields.keys():
+        raise InputError(f"{where}: `{key}` needs a `script`")
+    for member, training, sweep in sweeps.combinations(name, {key: keys[key] for key in given}):
+        experiment = training.model_dump(exclude_none=True)
+        _complete(experiment, training.model_fields_set, f"config.experiments.{member}")
+        yield member, experiment | sweep
+
+
+def _complete(experiment: dict[str, Any], given: Collection[str], where: str) -> None:
+    experiment.setdefault("devices", experiment["processes"])
+    framework = experiment["framework"]
+    experiment.setdefault("parallelism", "jit" if framework == "flax" else "pmap")
+    if "steps" in experiment:
+        del experiment["epochs"]
+    for kind in filter(experiment.__contains__, built_in.KINDS):
+        known, opens = built_in.names(kind, framework), kind != "optimizer"
+        is_own = opens and re.fullmatch(r"(.*/)?[^/.]+\.py:\w+", experiment[kind])
+        if not is_own and experiment[kind] not in known:
+            own = ", or name your own as FILE.py:name" if opens else ""
+            raise InputError(
+                f"{where}.{kind}: {framework} has no {experiment[kind]!r}; "
+                f"choose from {', '.join(known)}{own}"
+            )
+    finetuning.complete(experiment, given, where)
+    if conflict := _conflict(experiment):
+        raise InputError(f"{where}: {conflict}")
+
+
+def _conflict(experiment: dict[str, Any]) -> str | None:
+    framework, devices, processes = (experiment[k] for k in ("framework", "devices", "processes"))
+    preprocess = experiment["preprocess"]
+    if experiment["batch_size"] % devices:
+        return f"batch_size {experiment['batch_size']} does not divide among {devices} devices"
+    if devices % processes:
+        return f"{devices} devices do not divide among {processes} processes"
+    if processes > 1 and (framework, experiment["parallelism"]) == ("flax", "pmap"):
+        return "with Flax, several processes need `parallelism: jit`"
+    if framework == "paxml" and experiment["parallelism"] != "pmap":
+        return "paxml runs with `parallelism: pmap`"
+    if "resize" in preprocess and preprocess["resize"] < preprocess.get("crop", math.inf):
+        return "preprocess.resize needs a preprocess.crop that is no larger"
+    return None
+
+
+def _require(name: str, known: Mapping[str, Any], where: str, kind: str) -> None:
+    if name not in known:
+        raise InputError(f"{where}: there is no {kind} {name!r}; {suggestion(name, known)}")
