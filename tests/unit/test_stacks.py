@@ -99,7 +99,7 @@ def run_with(folder, data="aaaa", losses="aaaa", initial="i", final="f", test="t
     (folder / "steps.txt").write_text("".join(lines))
     digests = {"initial_weights": initial, "final_weights": final, "evaluation": {"test": test}}
     record = {"digests": {"format_version": 1, "steps": "steps.txt", **digests}}
-    run = SimpleNamespace(is_script=False)
+    run = SimpleNamespace(is_program=False)
     return SimpleNamespace(folder=folder, record=record, run=run, last=lambda *_: 0.9)
 
 

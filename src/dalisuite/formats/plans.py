@@ -12,6 +12,7 @@ from dalisuite.errors import InputError
 from dalisuite.formats import versioned
 
 FORMAT_VERSION = 2
+PROGRAM_KEYS = ("script", "notebook", "command")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Run:
     """Where a script logs its test accuracy."""
     sweep: dict[str, Any] | None = None
     """For a combination: the sweep that it is `of`, and its `values`."""
+    accuracy_pattern: str | None = None
+    """Finds a program's test accuracy in its output."""
 
     @property
     def name(self) -> str:
@@ -42,8 +45,16 @@ class Run:
         return f"runs/{self.name}"
 
     @property
-    def is_script(self) -> bool:
-        return "script" in self.settings
+    def is_program(self) -> bool:
+        return is_program(self.settings)
+
+    @property
+    def has_accuracy(self) -> bool:
+        return not self.is_program or bool(self.accuracy_tag or self.accuracy_pattern)
+
+
+def is_program(settings: Mapping[str, Any]) -> bool:
+    return any(key in settings for key in PROGRAM_KEYS)
 
 
 def swept_words(values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -30,6 +30,8 @@ _NEEDED = {"hashes", "seed", "backend", "devices", "audit", "event_files", "timi
 class Cause(str, Enum):
     ERROR = "error"
     IMPORT = "import"
+    STAND_IN = "stand-in"
+    """It does not fit this version of DALI, which is no fault of DALI or of the program."""
 
 
 class Crash(InputError):

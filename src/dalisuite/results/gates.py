@@ -42,7 +42,7 @@ class Verdict:
     @property
     def unchecked(self) -> list[Gate]:
         """The gates that a script's logs do not allow."""
-        if not self.run.is_script:
+        if not self.run.is_program:
             return []
         counted = self.outcome.curve("test", "samples")
         return [Gate.AUDIT, Gate.BACKEND, Gate.INCOMPLETE, *([] if counted else [Gate.SAMPLES])]
@@ -56,11 +56,11 @@ def judge(results: Path, run: Run, is_copy: bool = False) -> Verdict:
     if reasons := reasons or ([] if is_copy else list(_data_whole(results, run))):
         return Verdict(outcome, (*reasons, *_image_built(results.parent, run)), is_current=False)
     evidence = (
-        [_logs_whole] if run.is_script else [_logs_whole, _complete, _finite, _scored_all, _audit]
+        [_logs_whole] if run.is_program else [_logs_whole, _complete, _finite, _scored_all, _audit]
     )
     evidence += [_backend] if is_copy else [_backend, _weights]
     faults = [reason for gate in evidence for reason in gate(outcome)]
-    judging = [*([_script_logs] if run.is_script else []), _surveyed, _floor]
+    judging = [*([_script_logs] if run.is_program else []), _surveyed, _floor]
     reasons = faults + [reason for gate in judging for reason in gate(outcome)]
     warnings = doubts.warnings(outcome) if outcome.version > 1 else ()
     return Verdict(outcome, tuple(reasons), warnings, is_faulty=bool(faults))

@@ -45,7 +45,7 @@ class Outcome:
     def curve(self, split: str, metric: str) -> dict[int, Point]:
         paxml_folder = "summaries/train" if split == "train" else f"summaries/eval_test_{split}"
         tags = [f"{split}/{metric}", f"{paxml_folder}/{_PAXML_TAGS[metric]}"]
-        if not self.run.is_script:
+        if not self.run.is_program:
             is_paxml = self.run.settings["framework"] == "paxml"
             folder, tag = (paxml_folder, _PAXML_TAGS[metric]) if is_paxml else (".", tags[0])
             return self.logs.runs.get(folder, {}).get(tag, {})
@@ -72,14 +72,14 @@ class Outcome:
 
     @property
     def last_step(self) -> int | None:
-        split, metric = ("test", "accuracy") if self.run.is_script else ("train", "loss")
+        split, metric = ("test", "accuracy") if self.run.is_program else ("train", "loss")
         return max(self.curve(split, metric), default=None)
 
     @property
     def train_accuracy(self) -> float | None:
         """Over the last logged windows that hold enough samples: the very last may hold one."""
         curve = self.curve("train", "accuracy")
-        if not (curve and self.samples("train")) or self.run.is_script or self.version == 1:
+        if not (curve and self.samples("train")) or self.run.is_program or self.version == 1:
             return self.last("train", "accuracy")
         right, count, steps = 0.0, 0, sorted(curve, reverse=True)
         for step, before in zip(steps, [*steps[1:], 0], strict=True):
@@ -107,7 +107,7 @@ class Outcome:
 
     def audit_rows(self) -> list[AuditRow]:
         """What the plan expects of each epoch, worked out here, against what the run counted."""
-        if self.record is None or self.run.is_script:
+        if self.record is None or self.run.is_program:
             return []
         settings, rows = self.run.settings, []
         epochs = math.ceil(self.planned_steps / self.steps_per_epoch)

@@ -47,7 +47,7 @@ def differing_settings(groups: Groups) -> dict[str, list[str]]:
     """For each setting that is not the same in all experiments, its value in each."""
     runs = [group[0].run for group in groups.values()]
     flat = [dict(tables.flattened("", {"dataset": run.dataset, **run.settings})) for run in runs]
-    trained = [each for each, run in zip(flat, runs, strict=True) if not run.is_script]
+    trained = [each for each, run in zip(flat, runs, strict=True) if not run.is_program]
     differing = {}
     for key in dict.fromkeys(key for each in flat for key in each):
         # A script lacks the trainer's settings, which is no difference in each of them.

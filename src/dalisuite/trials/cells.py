@@ -71,7 +71,7 @@ def judge_cell(trial: Trial, baseline: Stack, stack: Stack, experiment: str) -> 
         return cell(StackOutcome.EQUIVALENT, change, *began)
     unseen = "the same logged losses and accuracies; a script's batches and weights are not seen"
     return cell(
-        StackOutcome.IDENTICAL, unseen if new[0].run.is_script else "the same batches and weights"
+        StackOutcome.IDENTICAL, unseen if new[0].run.is_program else "the same batches and weights"
     )
 
 
@@ -111,7 +111,7 @@ def _slowdown(old: Sequence[Outcome], new: Sequence[Outcome]) -> list[str]:
 
 def _seconds(outcome: Outcome) -> float:
     """For all of its steps, also if it was resumed, without compiling. 0 if that is unknown."""
-    if outcome.run.is_script:
+    if outcome.run.is_program:
         times = [p.wall_time for curve in outcome.curves_named().values() for p in curve.values()]
         return max(times) - min(times)
     speed = (outcome.record or {})["timing"]["images_per_s"]

@@ -19,7 +19,7 @@ class Divergence:
 
 
 def first_divergence(old: Outcome, new: Outcome) -> Divergence | None:
-    if new.run.is_script:
+    if new.run.is_program:
         return _in_logs(old, new)
     (before, old_steps), (after, new_steps) = _digests(old), _digests(new)
     if not (old_steps and new_steps and len(old_steps) == len(new_steps)):
