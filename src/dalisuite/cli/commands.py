@@ -11,10 +11,12 @@ import typer
 from dalisuite import __version__
 from dalisuite.cli.bench import bench
 from dalisuite.cli.data import inspect, pack
+from dalisuite.cli.init import init
 from dalisuite.cli.inside import Rest, kernel, python_in_image, shell
 from dalisuite.cli.judging import check, compare
 from dalisuite.cli.logs import logs
 from dalisuite.cli.models import export, predict
+from dalisuite.cli.nightly import nightly
 from dalisuite.cli.trials import bisect, try_stacks
 from dalisuite.errors import InputError, reported
 from dalisuite.paths import PROJECT, cache_dir
@@ -96,6 +98,8 @@ for _command in (
     compare,
     bisect,
     bench,
+    nightly,
+    init,
 ):
     app.command()(_command)
 app.command("try")(try_stacks)
@@ -136,20 +140,6 @@ def doctor(
 
 
 @app.command()
-def init(path: Annotated[Path, typer.Argument()] = Path("dalisuite.yaml")) -> None:
-    """Write a commented config to start from."""
-    import shlex
-
-    from dalisuite.common.files import write_text
-
-    path = path / "dalisuite.yaml" if path.is_dir() else path
-    if os.path.lexists(path):
-        raise InputError(f"{path} exists already; name another file, or remove it")
-    write_text(path, (PROJECT / "config" / "starter.yaml").read_text(encoding="utf-8"))
-    print(f"Wrote {path}. Edit it, then: dalisuite run --configfile {shlex.quote(str(path))}")
-
-
-@app.command()
 def cache(
     clear: Annotated[bool, typer.Option("--clear", help="Empty it.")] = False,
     trials: Annotated[
@@ -187,6 +177,7 @@ _HAND_ON = {
     "bench": bench,
     "try": try_stacks,
     "bisect": bisect,
+    "nightly": nightly,
 }
 
 
@@ -195,7 +186,7 @@ def main() -> None:
     try:
         with reported():
             # Typer would take `--` and options for itself, and these belong to another program.
-            if name in _HAND_ON and (rest != ["--help"] or name in ("try", "bisect")):
+            if name in _HAND_ON and (rest != ["--help"] or name in ("try", "bisect", "nightly")):
                 _HAND_ON[name](rest)
             else:
                 app(prog_name="dalisuite")
