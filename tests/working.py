@@ -57,6 +57,7 @@ def run_tests(image, file, scratch, **variables):
     """Run a file of `in_image/` inside an image."""
     options = ["--confcutdir", "tests/in_image", "--import-mode=prepend", "-q", "--tb=short"]
     options += [f"--basetemp={scratch}", f"tests/in_image/{file}"]
+    variables = {"DALISUITE_STAND_IN": "0", **variables}
     done = succeed("python", image, "-m", "pytest", *options, **variables)
     assert " passed" in done.stdout and " skipped" not in done.stdout
 

@@ -21,6 +21,10 @@ from dalisuite.plan.planner import Planner
 ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(9))
 
 
+def program(**settings):
+    return {"experiments": {"flax-example": settings}}
+
+
 def cnn(**settings):
     return {"experiments": {"flax-cnn": settings}}
 
@@ -49,6 +53,14 @@ def cnn(**settings):
         (cnn(model="mine.py"), "or name your own as FILE.py:name"),
         (cnn(args=["--x"]), "`args` needs a `script`"),
         ({"experiments": {"flax-example": {"epochs": 2}}}, "a script does not read `epochs`"),
+        (program(command=["a"]), "give either `command` or `script`"),
+        (program(script="a.ipynb", args=["b"]), "only a script takes `args`"),
+        (program(accuracy_pattern="(a"), "no regular expression"),
+        (program(accuracy_pattern="a"), "put the number in a group"),
+        (program(accuracy_tag=None), "`min_accuracy` needs an accuracy"),
+        (program(tags={"loss": "a"}), "a curve is train, validation or test"),
+        ({"env": {"A B": "c"}}, "cannot be a variable"),
+        ({"env": {"HF_TOKEN": "c"}}, "export APPTAINERENV_HF_TOKEN"),
         (cnn(sweep={"lr": [1]}), "unknown key 'lr'"),
         (cnn(sweep={"epochs": []}), "give keys and their values"),
         (cnn(sweep={"seeds": [1, 2]}), "`seeds` must be the same"),
@@ -127,6 +139,40 @@ def test_a_sweep_names_each_combination_for_its_own_values():
 def test_an_accent_late_in_a_long_file_is_read_rightly(tmp_path):
     (tmp_path / "c.yaml").write_text("# padding\n" * 30_000 + "train: vögel", "utf-8")
     assert read_config(tmp_path / "c.yaml") == {"train": "vögel"}
+
+
+def test_words_stay_as_typed_and_numbers_are_numbers(tmp_path):
+    (tmp_path / "c.yaml").write_text("""
+    env: {A: 1.10, B: yes, TOKENIZERS_PARALLELISM: false}
+    datasets: {d: {train: 007, classes: [001, no, 2], skip_bad: yes}}
+    experiments:
+      010: {dataset: d, script: a.py, args: [1.10, 010, 3:1, 0x1F, 2024_01, True, 5], env: {A: 0}}
+      net: {dataset: d, steps: 1_000, learning_rate: .50, model_args: {a: 0.10, b: "0.10", c: [no]}}
+    """)
+    config = resolve(read_config(tmp_path / "c.yaml"))
+    script, net = config["experiments"]["010"], config["experiments"]["net"]
+    assert script["args"] == "1.10 010 3:1 0x1F 2024_01 True 5".split()
+    assert net["env"] == {"A": "1.10", "B": "yes", "TOKENIZERS_PARALLELISM": "false"}
+    assert script["env"] == net["env"] | {"A": "0"}
+    assert config["datasets"]["d"] == {
+        "train": "007",
+        "classes": ["001", "no", 2],
+        "skip_bad": True,
+    }
+    assert (net["steps"], net["learning_rate"]) == (1000, 0.5)
+    assert net["model_args"] == {"a": 0.1, "b": "0.10", "c": [False]}
+
+
+def test_variables_name_a_run_and_secrets_stay_out_of_its_job(monkeypatch):
+    def job():
+        return Planner(resolve({}), gpus=0).job("flax-cnn", 0)
+
+    plain = job()
+    monkeypatch.setenv("APPTAINERENV_WANDB_API_KEY", "hush")
+    monkeypatch.setenv("APPTAINERENV_PROXY", "http://me:hush@localhost")
+    assert job() == plain
+    monkeypatch.setenv("APPTAINERENV_XLA_FLAGS", "--a")
+    assert job()["variables"] == {"XLA_FLAGS": "--a"} and job()["hashes"] != plain["hashes"]
 
 
 def test_ascii_stays_as_it_is(tmp_path):

@@ -5,25 +5,23 @@ from dalisuite.errors import InputError
 from dalisuite.plan.own_files import own_code
 from dalisuite.runtime.pins import require_locked
 
-FILES = {
-    "nets/mine.py": "import os, sibling\nfrom .near import x\ndef f():\n    from lib.deep import a",
-    "nets/sibling.py": "import mine",
-    "nets/near.py": "",
-    "lib/__init__.py": "",
-    "lib/deep/a.py": "from .. import b",
-    "lib/b.py": "",
-}
 
+def test_inputs_count_by_content_as_files_folders_and_globs(tmp_path, monkeypatch):
+    def digest():
+        return own_code("e", {"inputs": ["a.txt", "more", "lists/**/*.csv"]}).hashes["inputs"]
 
-def test_a_files_local_imports_are_part_of_its_code(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name, text in {**FILES, "nets/unused.py": "", "lib/deep/unused.py": ""}.items():
+    counted = ["a.txt", "more/deep/b.bin", "lists/x/c.csv"]
+    others = ["lists/d.txt", "more/__pycache__/e.pyc"]
+    for name in counted + others:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
-    assert (
-        own_code("e", {"model": "nets/mine.py:Net", "augment": "shift"}).files.keys()
-        == FILES.keys()
-    )
+        (tmp_path / name).touch()
+    for name in counted + others:
+        before = digest()
+        (tmp_path / name).write_text("edited")
+        assert (digest() != before) == (name in counted)
+    with pytest.raises(InputError, match="e.inputs: absent/. does not exist"):
+        own_code("e", {"inputs": ["absent/*"]})
 
 
 def test_the_shipped_examples_serve_in_any_folder(tmp_path, monkeypatch):

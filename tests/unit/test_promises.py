@@ -50,7 +50,8 @@ datasets:
   copy: {builtin: mnist, folder: here}
   own: {train: a, test: b, size: [8, 8], channels: 1, encoding: png, skip_bad: true, seed: 1,
         classes: [a, 2], where: {a: b}, skip_first: 1, truncate_at: 9, image_key: i, label_key: l,
-        root: r, labels: l, test_labels: t, text_encoding: cp1252, bit_depth: 12, channel_order: bgr,
+        root: r, labels: l, test_labels: t, text_encoding: cp1252, bit_depth: 12,
+        channel_order: bgr,
         storage_options: {endpoint_url: u, anon: true, profile: p, requester_pays: false}}
   cut: {train: a, test_share: 0.3}
 experiments:

@@ -55,5 +55,10 @@ def compare(
         lines = [*each.lines, *(f"REGRESSION     {text}" for text in each.regressions)]
         print(each.experiment, *(f"  {printable(line)}" for line in lines), sep="\n")
     failed = [each.experiment for each in comparisons if each.regressions]
-    print(f"FAIL: {', '.join(failed)}" if failed else "PASS: no regression")
+    if untested := [each.experiment for each in comparisons if each.is_untested]:
+        print(
+            f"NOT TESTED: {', '.join(untested)}; to train again, use `run --forceall` or `nightly`"
+        )
+    if failed or not untested:
+        print(f"FAIL: {', '.join(failed)}" if failed else "PASS: no regression")
     raise typer.Exit(1 if failed else 0)

@@ -52,6 +52,12 @@ def logs(
     if hidden := [name for name in tags if not (tag or is_wanted(name))]:
         sys.stdout.flush()
         print(f"dalisuite: not shown: {some(hidden, 10)}; {_SEE_ALL}", file=sys.stderr)
+    if found.replaced:
+        print(
+            f"dalisuite: in {some(sorted(found.replaced))}, a later file starts its steps again, "
+            "so earlier points are left out; name the earlier event file to see them",
+            file=sys.stderr,
+        )
     if found.damage:
         raise InputError(
             "damaged logs:\n" + "\n".join(printable(str(d)) for d in found.damage[:50])

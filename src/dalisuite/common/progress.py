@@ -27,5 +27,5 @@ class Bars(progress.Progress):
             self.add_task(name, total=total, completed=done, rate="")
         (task,) = (task for task in self.tasks if task.description == name)
         self.update(task.id, completed=done, total=total)
-        self.update(task.id, rate=f"{task.speed:,.1f}/s" if task.speed else "")
+        self.update(task.id, rate=f"{task.speed or 0:,.1f}/s")
         return task.id

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,10 @@ class Run:
     """For a combination: the sweep that it is `of`, and its `values`."""
     accuracy_pattern: str | None = None
     """Finds a program's test accuracy in its output."""
+    tags: dict[str, str] | None = None
+    """A program's own names for the suite's curves."""
+    machine: dict[str, str] | None = None
+    """The one that the plan was made on."""
 
     @property
     def name(self) -> str:
@@ -53,8 +57,14 @@ class Run:
         return not self.is_program or bool(self.accuracy_tag or self.accuracy_pattern)
 
 
-def is_program(settings: Mapping[str, Any]) -> bool:
+def is_program(settings: Container[str]) -> bool:
     return any(key in settings for key in PROGRAM_KEYS)
+
+
+def machine_changes(old: Mapping[str, str] | None, new: Mapping[str, str] | None) -> str:
+    """Empty if the two are one machine, or if either is unknown."""
+    pairs = ((key, was, (new or {}).get(key, was)) for key, was in sorted((old or {}).items()))
+    return ", ".join(f"{key} {was} -> {now}" for key, was, now in pairs if was != now)
 
 
 def swept_words(values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,6 @@
 """What names a run, and what its folder holds. Jobs, `run`, `check` and `compare` all ask here."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -19,12 +19,25 @@ CRASH = "crash.txt"
 _CAUSE = ".cause"
 AGAIN = ".again"
 """Tells the next job to train, whatever the folder holds."""
+FAILED = ".failed"
+"""Marks a finished run that did not pass, so that it never takes the place of one that did."""
+OUTPUT = "output.txt"
+BATCHES = "batches.txt"
+NOTEBOOK = "executed.ipynb"
+OUR_FOLDERS = ("results", "resources", "logs")
+ABSENT = "absent"
+"""In place of the hash of a file that a job looked for in vain."""
 NOT_FETCHED = "not fetched"
 """In place of the hash of pretrained weights."""
 
+Hash = Callable[[str], str]
 Identity = dict[str, Any]
 Record = dict[str, Any]
 _NEEDED = {"hashes", "seed", "backend", "devices", "audit", "event_files", "timing"}
+
+
+def _sha256(path: str) -> str:
+    return file_sha256(Path(path))
 
 
 class Cause(str, Enum):
@@ -102,7 +115,9 @@ def previous_folder(folder: Path) -> Path:
 
 
 def event_digests(folder: Path) -> dict[str, str]:
-    return {str(file.relative_to(folder)): file_sha256(file) for file in event_files(folder)}
+    """A program's printed output counts among them."""
+    files = [*event_files(folder), *folder.glob(OUTPUT)]
+    return {str(file.relative_to(folder)): file_sha256(file) for file in files}
 
 
 def changed_logs(folder: Path, record: Record) -> dict[str, str]:
@@ -115,9 +130,25 @@ def changed_logs(folder: Path, record: Record) -> dict[str, str]:
     return changes | dict.fromkeys(found.keys() - written.keys(), "is not from this run")
 
 
-def lost_weights(folder: Path, record: Record) -> list[str]:
+def lost_weights(folder: Path, record: Record, sha256: Hash = _sha256) -> list[str]:
+    digests = record.get("weight_digests", {})
     return [
         name
         for name, size in record.get("weight_files", {}).items()
-        if not (folder / name).is_file() or (folder / name).stat().st_size != size
+        if not (folder / name).is_file()
+        or (folder / name).stat().st_size != size
+        or (name in digests and sha256(str(folder / name)) != digests[name])
     ]
+
+
+def content_of(place: Path, sha256: Hash = _sha256) -> str:
+    """Of a file, or of all the files in a folder."""
+    if not place.is_dir():
+        return sha256(str(place)) if place.is_file() else ABSENT
+    files = sorted(file for file in place.rglob("*") if file.is_file() and file.name != "lock.mdb")
+    return value_sha256([(str(file.relative_to(place)), sha256(str(file))) for file in files])
+
+
+def changed_reads(read: Mapping[str, str], working: Path, sha256: Hash = _sha256) -> list[str]:
+    """Of the local files that a job read, those that have another content now."""
+    return [name for name, digest in read.items() if content_of(working / name, sha256) != digest]

@@ -29,6 +29,7 @@ def main(work: Callable[[Job], dict[str, Any]]) -> None:
 
     job = Job.parse(arguments.job, arguments.threads, arguments.checkpoint_every)
     job.require_unchanged()
+    os.environ.update({name: job.filled(text) for name, text in job.given.get("env", {}).items()})
     leads, processes = arguments.process == 0, job.given["processes"]
     identity = run_folder.identity(job)
     is_needed = run_folder.begin(job, identity) if leads else True

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import math
-from dataclasses import dataclass
+import re
+import time
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from dalisuite.common.files import file_sha256
 from dalisuite.errors import InputError
 from dalisuite.formats.records import Manifest, read_manifest
+from dalisuite.jobs.reads import Reads
 
 
 @dataclass(frozen=True)
@@ -44,19 +47,23 @@ class Job:
     experiment: str
     seed: int
     given: dict[str, Any]
-    """The experiment's settings. A script has few of them, and `settings` needs them all."""
+    """The experiment's settings. A program has few of them, and `settings` needs them all."""
     backend: str
     folder: Path
     splits: dict[str, Path]
     hashes: dict[str, str]
     named_files: dict[str, str]
-    """Where the file is that `model`, `augment` or `script` names."""
+    """Where the file is that `model`, `augment`, `script` or `notebook` names."""
     own_files: dict[str, str]
-    """The SHA-256 of each of those files, and of the local modules that they import."""
+    """The SHA-256 of each of those files."""
     threads: int
     checkpoint_every: int
     weights: str | None = None
     """The folder of the pretrained weights."""
+    variables: dict[str, str] = field(default_factory=dict)
+    """Those that reach it from outside the config."""
+    made: dict[str, Any] = field(default_factory=dict)
+    """The machine that it was planned on, and the working folder's commit."""
 
     @classmethod
     def parse(cls, text: str, threads: int, checkpoint_every: int) -> Job:
@@ -71,7 +78,7 @@ class Job:
     def require_unchanged(self) -> None:
         """A job may wait for hours in a queue, and is named for the files as they were before."""
         for file, planned in self.own_files.items():
-            if hashlib.sha256(self.own_sources[file]).hexdigest() != planned:
+            if file_sha256(Path(file)) != planned:
                 raise InputError(f"{file} has changed since this job was planned; run again")
 
     @property
@@ -80,16 +87,22 @@ class Job:
 
     @cached_property
     def settings(self) -> Settings:
-        return Settings(**self.given)
+        return Settings(**{k: v for k, v in self.given.items() if k not in ("env", "inputs")})
 
     @cached_property
     def manifest(self) -> Manifest:
         return read_manifest(self.splits["train"])
 
     @cached_property
-    def own_sources(self) -> dict[str, bytes]:
-        """The user's files, as they were when the job started."""
-        return {file: Path(file).read_bytes() for file in self.own_files}
+    def reads(self) -> Reads:
+        folders = [str(Path(file).absolute().parent) for file in self.own_files]
+        return Reads(self.folder, Path.cwd(), time.time(), folders)
+
+    def filled(self, word: str) -> str:
+        """With its placeholders filled in. Any other braces stay."""
+        values = {split: folder.absolute() for split, folder in self.splits.items()}
+        known = {**values, "logdir": self.folder / "logs", "seed": self.seed}
+        return re.sub(r"\{(\w+)\}", lambda match: str(known.get(match[1], match[0])), word)
 
     @cached_property
     def pretrained(self) -> dict[str, Any] | None:

@@ -2,9 +2,12 @@
 
 import os
 import resource
+import socket
 import time
 from pathlib import Path
 from typing import Any
+
+from dalisuite.common.hardware import driver, processor
 
 
 def load() -> tuple[float, float]:
@@ -19,10 +22,10 @@ def load() -> tuple[float, float]:
 
 def machine(load_before: tuple[float, float]) -> dict[str, Any]:
     others, available = (now - then for now, then in zip(load(), load_before, strict=True))
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    names = (line.split(":")[1].strip() for line in lines if "model name" in line)
     return {
-        "processor": next(names, "unknown"),
+        "host": socket.gethostname(),
+        "processor": processor(),
+        "driver": driver(),
         "cores": len(os.sched_getaffinity(0)),
         "others_share": round(max(0.0, others / max(available, 1e-9)), 2),
     }

@@ -5,14 +5,18 @@ import json
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
-from dalisuite.common.files import value_sha256, write_json
+from dalisuite.common.files import file_sha256, value_sha256, write_json
 from dalisuite.errors import InputError
 from dalisuite.formats import runs, saved_model
+from dalisuite.formats.plans import is_program
 from dalisuite.formats.records import read_manifest
+from dalisuite.jobs import notes
 from dalisuite.jobs.job import Job
+from dalisuite.jobs.reads import read_files
 
 
 def identity(job: Job) -> runs.Identity:
@@ -33,16 +37,15 @@ def begin(job: Job, wanted: runs.Identity) -> bool:
         return False
     (folder / runs.AGAIN).unlink(missing_ok=True)
     if runs.has_finished(folder):
-        _move(folder, previous)
-        print(
-            f"{job.name}: the last finished run is now in {os.path.relpath(previous)}", flush=True
-        )
+        kept = _retire(folder, previous)
+        print(f"{job.name}: the last finished run is now in {os.path.relpath(kept)}", flush=True)
     if _can_resume(job, wanted):
         _drop_final_checkpoint(job)
         (folder / runs.CRASH).unlink(missing_ok=True)
     else:
         (folder / runs.UNFINISHED).unlink(missing_ok=True)
         shutil.rmtree(folder, ignore_errors=True)
+    (folder / notes.FOLDER).mkdir(parents=True, exist_ok=True)
     write_json(folder / runs.UNFINISHED, {**wanted, "continues": _continuation(job, wanted)})
     return True
 
@@ -55,8 +58,9 @@ def note_crash(job: Job, error: BaseException) -> None:
 
 def finish(job: Job, started_as: runs.Identity, outcome: dict[str, Any]) -> None:
     folder = job.folder
-    weights = [] if "script" in job.given else sorted(_final_checkpoint(job).rglob("*"))
+    weights = [] if is_program(job.given) else sorted(_final_checkpoint(job).rglob("*"))
     weights += sorted((folder / saved_model.FOLDER).rglob("*"))
+    files = {str(file.relative_to(folder)): file for file in weights if file.is_file()}
     record = {
         "format_version": runs.FORMAT_VERSION,
         "experiment": job.experiment,
@@ -64,15 +68,18 @@ def finish(job: Job, started_as: runs.Identity, outcome: dict[str, Any]) -> None
         "settings": job.given,
         **job.credit,
         "event_files": runs.event_digests(folder),
-        "weight_files": {
-            str(file.relative_to(folder)): file.stat().st_size for file in weights if file.is_file()
-        },
+        "weight_files": {name: file.stat().st_size for name, file in files.items()},
+        "weight_digests": {name: file_sha256(file) for name, file in files.items()},
+        "read_files": {n: sha for n, sha in read_files(folder).items() if n not in job.own_files},
+        "variables": job.variables | job.given.get("env", {}),
+        "made": {**job.made, "at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())},
         **outcome,
         "versions": {"python": sys.version.split()[0], **outcome["versions"]},
     }
     write_json(folder / runs.RECORD_COPY, record)
     (folder / runs.UNFINISHED).unlink()
     write_json(folder / runs.RECORD, record)
+    shutil.rmtree(folder / notes.FOLDER, ignore_errors=True)
 
 
 def _wait_for_turn(job: Job) -> None:
@@ -93,7 +100,8 @@ def _holds(folder: Path, wanted: runs.Identity) -> bool:
     record = runs.finished_record(folder)
     if record is None or runs.differences(record, wanted) or record["backend"] != wanted["backend"]:
         return False
-    return not (runs.changed_logs(folder, record) or runs.lost_weights(folder, record))
+    is_edited = runs.changed_reads(record.get("read_files", {}), Path())
+    return not (is_edited or runs.changed_logs(folder, record) or runs.lost_weights(folder, record))
 
 
 def _move(folder: Path, target: Path) -> None:
@@ -102,6 +110,14 @@ def _move(folder: Path, target: Path) -> None:
     shutil.move(folder, target)
     if (target / runs.RECORD_COPY).exists():
         shutil.copyfile(target / runs.RECORD_COPY, target / runs.RECORD)
+
+
+def _retire(folder: Path, previous: Path) -> Path:
+    """A run that failed lies beside an earlier one that did not."""
+    is_better = runs.has_finished(previous) and not (previous / runs.FAILED).exists()
+    is_aside = is_better and (folder / runs.FAILED).exists()
+    _move(folder, place := previous.with_name(previous.name + runs.FAILED * is_aside))
+    return place
 
 
 def _exchange(folder: Path, previous: Path) -> None:
@@ -125,8 +141,10 @@ def _can_resume(job: Job, wanted: runs.Identity) -> bool:
         started = json.loads((job.folder / runs.UNFINISHED).read_text())
     except (FileNotFoundError, ValueError):
         return False
-    # A script gets an empty folder: from a used one, a program may train nothing and end well.
-    return "script" not in job.given and started.get("continues") == _continuation(job, wanted)
+    # A program gets an empty folder: from a used one, it may train nothing and end well.
+    if is_program(job.given) or runs.changed_reads(read_files(job.folder), Path()):
+        return False
+    return started.get("continues") == _continuation(job, wanted)
 
 
 def _final_checkpoint(job: Job) -> Path:

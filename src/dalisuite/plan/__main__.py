@@ -7,11 +7,10 @@ from pathlib import Path
 from dalisuite.errors import reported
 from dalisuite.formats.plans import write_plan
 from dalisuite.plan.origin import Origin, write_origin
-from dalisuite.plan.planner import Planner
 
 with reported():
     resolved = json.loads(Path(sys.argv[1]).read_bytes())
     origin = Origin(**resolved["origin"])
-    runs = Planner(resolved["config"], origin.gpus, origin.capabilities).runs
+    runs = origin.planner(resolved["config"]).runs
     write_origin(origin)
     write_plan(Path("results"), runs)

@@ -7,6 +7,7 @@ from typing import Any
 
 from dalisuite.common.text import suggestion
 from dalisuite.errors import InputError
+from dalisuite.formats.plans import PROGRAM_KEYS, is_program
 from dalisuite.paths import PROJECT
 from dalisuite.plan import built_in, finetuning, sweeps
 from dalisuite.plan.config_files import Config, merged, read_config
@@ -29,25 +30,42 @@ def resolve(user: Mapping[str, Any]) -> Config:
         where = f"config.experiments.{name}.dataset"
         _require(experiment["dataset"], root.datasets, where, "data set")
         experiment["seeds"] = root.seeds or experiment["seeds"]
+        if root.env:
+            experiment["env"] = root.env | experiment.get("env", {})
     return config
 
 
 def _members(name: str, keys: Config) -> Iterator[tuple[str, Config]]:
     """The experiment, or the combinations of its sweep."""
     where, given = f"config.experiments.{name}", {k for k, v in keys.items() if v is not None}
-    if "script" in given:
-        for key in given & Training.model_fields.keys() - Program.model_fields.keys():
-            raise InputError(f"{where}: a script does not read `{key}`; pass it in `args`")
-        keys = {key: keys[key] for key in keys if key in given or key in Program.model_fields}
-        program = Program.parse(keys, where).model_dump(exclude_none=True)
-        yield name, {"devices": 1, **program, "processes": 1}
+    if is_program(given):
+        yield name, _program(keys, given, where)
         return
     for key in given & Program.model_fields.keys() - Training.model_fields.keys():
-        raise InputError(f"{where}: `{key}` needs a `script`")
+        raise InputError(f"{where}: `{key}` needs a `script`, a `notebook` or a `command`")
     for member, training, sweep in sweeps.combinations(name, {key: keys[key] for key in given}):
         experiment = training.model_dump(exclude_none=True)
         _complete(experiment, training.model_fields_set, f"config.experiments.{member}")
         yield member, experiment | sweep
+
+
+def _program(keys: Config, given: set[str], where: str) -> Config:
+    for key in given & Training.model_fields.keys() - Program.model_fields.keys():
+        raise InputError(f"{where}: a script does not read `{key}`; pass it in `args` or `env`")
+    if len(kinds := sorted(given & set(PROGRAM_KEYS))) > 1:
+        raise InputError(f"{where}: give either `{kinds[0]}` or `{kinds[1]}`")
+    program = Program.parse({key: keys[key] for key in given}, where).model_dump(exclude_none=True)
+    if program.get("script", "").endswith(".ipynb"):
+        program["notebook"] = program.pop("script")
+    if "script" in program:
+        program.setdefault("args", [])
+    elif "args" in program:
+        raise InputError(f"{where}: only a script takes `args`; use `command` or `env`")
+    tag = program.get("tags", {}).get("test/accuracy", program["accuracy_tag"])
+    has_tag = "accuracy_pattern" not in program and keys.get("accuracy_tag", tag) is not None
+    if program["min_accuracy"] and not (has_tag or "accuracy_pattern" in program):
+        raise InputError(f"{where}: `min_accuracy` needs an accuracy, and `accuracy_tag` is null")
+    return {"devices": 1, **program, "processes": 1, "accuracy_tag": tag if has_tag else None}
 
 
 def _complete(experiment: dict[str, Any], given: Collection[str], where: str) -> None:

@@ -1,9 +1,10 @@
 """Read a YAML file as people save it, and refuse one that is ambiguous or would explode."""
 
 import copy
+import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -33,7 +34,7 @@ def read_config(path: Path) -> Config:
         raise InputError(f"{path} is not valid YAML: {cause}{hint}") from None
     if not isinstance(loaded, dict):
         raise InputError(f"{path} holds no `key: value` lines; `dalisuite init` writes an example")
-    return loaded
+    return _as_typed(loaded)
 
 
 def merged(layers: Iterable[Mapping[str, Any]]) -> Config:
@@ -44,6 +45,24 @@ def merged(layers: Iterable[Mapping[str, Any]]) -> Config:
             value = merged([config[key] if isinstance(config.get(key), dict) else {}, value])
         config[str(key)] = copy.deepcopy(value)
     return config
+
+
+class _Word(NamedTuple):
+    """What YAML takes for a number or a boolean, and would write otherwise: 1.10, 010, 3:1, no."""
+
+    text: str
+    value: Any
+
+
+def _as_typed(value: Any, is_argument: bool = False) -> Any:
+    """Such a word stays text until its key says what it is. Only `model_args` have no key to."""
+    if isinstance(value, _Word):
+        return value.value if is_argument else value.text
+    if isinstance(value, dict):
+        return {
+            k: _as_typed(v, is_argument or k.startswith("model_args")) for k, v in value.items()
+        }
+    return [_as_typed(item, is_argument) for item in value] if isinstance(value, list) else value
 
 
 class _Loader(yaml.CSafeLoader):
@@ -57,10 +76,17 @@ class _Loader(yaml.CSafeLoader):
                     line = key.start_mark.line + 1
                     raise yaml.YAMLError(f"line {line} gives {key.value!r} a second time")
                 seen.add(key.value)
-        return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
+        pairs = super().construct_mapping(node, deep).items()
+        return {key.text if isinstance(key, _Word) else str(key): value for key, value in pairs}
+
+    def construct_word(self, node: Any) -> Any:
+        value = yaml.SafeLoader.yaml_constructors[node.tag](self, node)
+        return value if json.dumps(value) == node.value else _Word(node.value, value)
 
 
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+for _kind in ("int", "float", "bool"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.construct_word)
 
 
 def _require_bounded(text: str) -> None:

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from dalisuite.common.settings import Count, Listed, Number, Settings, Text, Whole, Word
 from dalisuite.datasets.spec import DatasetSpec
+from dalisuite.runtime.variables import is_secret
 
 
 def _name(text: str) -> str:
@@ -27,6 +28,35 @@ def _argument(value: Any) -> Any:
     return float(value) if is_number else value
 
 
+def _variables(given: dict[str, str]) -> dict[str, str]:
+    for name, value in given.items():
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or "\0" in value:
+            raise ValueError(f"{name!r} cannot be a variable with this value")
+        if is_secret(name, value):
+            raise ValueError(
+                f"{name} looks like a secret, and a config is stored with its results; "
+                f"export APPTAINERENV_{name} in its place"
+            )
+    return given
+
+
+def _pattern(text: str) -> str:
+    try:
+        groups = re.compile(text).groups
+    except re.error as error:
+        raise ValueError(f"this is no regular expression ({error})") from None
+    if not groups:
+        raise ValueError("put the number in a group, as in 'accuracy: ([0-9.]+)'")
+    return text
+
+
+def _curve(name: str) -> str:
+    if not re.fullmatch("(train|validation|test)/(accuracy|loss|samples)", name):
+        raise ValueError("a curve is train, validation or test, then /accuracy, /loss or /samples")
+    return name
+
+
+Variables = Annotated[dict[str, Word], AfterValidator(_variables)]
 Name = Annotated[str, AfterValidator(_name)]
 Names = Annotated[Listed[Word], AfterValidator(_distinct)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**31)]
@@ -57,12 +87,20 @@ class Experiment(Settings):
     threads: Count | None = Field(None, le=1024)
     seeds: Seeds = [0]
     min_accuracy: Share = 0
+    validation: UnderOne = 0
+    env: Variables | None = None
+    inputs: Listed[Text] | None = None
 
 
 class Program(Experiment):
-    script: Text
-    args: Listed[Word] = []
+    script: Text | None = None
+    notebook: Text | None = None
+    command: Listed[Word] | None = Field(None, min_length=1)
+    args: Listed[Word] | None = None
     accuracy_tag: Text = "test/accuracy"
+    accuracy_pattern: Annotated[Text, AfterValidator(_pattern)] | None = None
+    tags: dict[Annotated[str, AfterValidator(_curve)], Text] | None = None
+    watch: bool | None = None
 
 
 class Training(Experiment):
@@ -78,7 +116,6 @@ class Training(Experiment):
     batch_size: Count = 64
     processes: Count = Field(1, le=1024)
     parallelism: Literal["jit", "pmap"] | None = None
-    validation: UnderOne = 0
     optimizer: Word = "adamw"
     learning_rate: Number = Field(0.002, gt=0)
     schedule: Literal["one-cycle", "constant"] = "one-cycle"
@@ -123,6 +160,7 @@ class Root(Settings):
     select: Names = Field(min_length=1)
     seeds: Seeds | None = None
     device: Literal["auto", "cpu", "gpu"] = "auto"
+    env: Variables | None = None
     images: Images = Field(default_factory=Images)
     datasets: dict[Name, Dataset]
     experiments: dict[Name, dict[str, Any]]

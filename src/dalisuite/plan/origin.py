@@ -11,9 +11,10 @@ from typing import Any
 
 from dalisuite.common.files import write_json
 from dalisuite.errors import InputError
-from dalisuite.formats.plans import Run, read_plan
+from dalisuite.formats.plans import Run, machine_changes, read_plan
 from dalisuite.plan.config import resolve
 from dalisuite.plan.config_files import Config, merged, read_config
+from dalisuite.plan.place import Place, here
 from dalisuite.plan.planner import Planner
 
 COPY_OF = "_copy_of"
@@ -29,6 +30,15 @@ class Origin:
     overrides: Config
     gpus: int
     capabilities: list[str] = dataclasses.field(default_factory=list)
+    place: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    def planner(self, resolved: Config) -> Planner:
+        return Planner(resolved, self.gpus, self.capabilities, Place(**self.place))
+
+    @property
+    def moves(self) -> str:
+        """What is other about this machine than about the one of the last run."""
+        return machine_changes(self.place.get("machine"), here().machine)
 
     @property
     def is_default(self) -> bool:
@@ -89,11 +99,14 @@ def expectation(results: Path) -> Expectation:
         return Expectation(stored, basis, warnings=(lost,) if was_run_here else ())
     config, basis = origin.config, f"{origin.name}, as it is now"
     warnings: tuple[str, ...] = ()
+    if origin.config and not (origin.files or origin.overrides):
+        basis = f"the last run's copy of {origin.name}, since only Snakemake can read today's"
     with contextlib.chdir(folder):  # paths in a config count from the working folder
         if gone := [file for file in origin.files if not Path(file).is_file()]:
             basis = f"the last run's copy of {origin.name}"
             warnings = (f"{gone[0]} is gone, so later edits to it go unseen",)
         elif origin.files:
             config = merged([*(read_config(Path(file)) for file in origin.files), origin.overrides])
-        planner = Planner(resolve(config), origin.gpus, origin.capabilities)
-        return Expectation(planner.runs, basis, True, warnings)
+        if moves := origin.moves:
+            warnings += (f"machine: these results are not of this machine ({moves})",)
+        return Expectation(origin.planner(resolve(config)).runs, basis, True, warnings)

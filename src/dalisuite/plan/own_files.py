@@ -1,58 +1,85 @@
-"""The user's own files that an experiment names, and the local modules that those import."""
+"""The user's own files that an experiment names. Its job finds out which others it reads."""
 
-import ast
+import glob
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dalisuite.common.digests import remembering
 from dalisuite.common.files import file_sha256, value_sha256
 from dalisuite.errors import InputError
+from dalisuite.formats.runs import OUR_FOLDERS
 from dalisuite.paths import PROJECT
 
 
 @dataclass(frozen=True)
 class OwnCode:
     named: dict[str, str]
-    """The file behind each of `model`, `augment` and `script`."""
+    """The file behind each of `model`, `augment`, `script` and `notebook`."""
     files: dict[str, str]
-    """The SHA-256 of each of those, and of what they import."""
+    """The SHA-256 of each of those."""
+    inputs: str | None
+    """One for all that `inputs` names."""
 
     @property
-    def digest(self) -> str:
-        """It holds no folder's name, so that a working folder can move."""
-        return value_sha256(sorted((Path(file).name, sha) for file, sha in self.files.items()))
+    def hashes(self) -> dict[str, str]:
+        """They hold no folder's name, so that a working folder can move."""
+        code = value_sha256(sorted((Path(file).name, sha) for file, sha in self.files.items()))
+        found = {"own_code": self.files and code, "inputs": self.inputs}
+        return {key: digest for key, digest in found.items() if digest}
 
 
 def file_in(key: str, value: str) -> str | None:
-    """The `FILE.py` of a setting, or None for the name of something built in."""
-    return value if key == "script" else value.rpartition(":")[0] or None
+    """The file of a setting, or None for the name of something built in."""
+    return value if key in ("script", "notebook") else value.rpartition(":")[0] or None
 
 
 def named_files(experiment: Mapping[str, Any]) -> dict[str, Path]:
-    keys = [key for key in ("model", "augment", "script") if key in experiment]
+    keys = [key for key in ("model", "augment", "script", "notebook") if key in experiment]
     return {key: _locate(file) for key in keys if (file := file_in(key, experiment[key]))}
 
 
+def folders_of(experiment: Mapping[str, Any]) -> set[Path]:
+    """Those that its job must see."""
+    places = [place for text in experiment.get("inputs", ()) for place in _matches(text)]
+    places += filter(Path.is_file, named_files(experiment).values())
+    return {place if place.is_dir() else place.parent for place in places}
+
+
 def own_code(name: str, experiment: Mapping[str, Any]) -> OwnCode:
-    named, found = named_files(experiment), set()
-    for key, file in named.items():
-        if not file.is_file():
-            raise InputError(
-                f"config.experiments.{name}.{key}: {file_in(key, experiment[key])} does not exist "
-                "(paths count from the working folder)"
-            )
-        roots = [file.parent] if key == "script" else [file.parent, Path.cwd()]
-        waiting = [file]
-        while waiting:
-            if (module := waiting.pop()) not in found:
-                found.add(module)
-                waiting += _imported(module, roots)
+    named, inputs = named_files(experiment), experiment.get("inputs", ())
+    lacking = [(key, file_in(key, experiment[key])) for key in named if not named[key].is_file()]
+    for key, text in [*lacking, *(("inputs", text) for text in inputs if not _matches(text))]:
+        raise InputError(
+            f"config.experiments.{name}.{key}: {text} does not exist "
+            "(paths count from the working folder)"
+        )
     return OwnCode(
         named={key: _shown(file) for key, file in named.items()},
-        files={_shown(file): file_sha256(file) for file in sorted(found)},
+        files={_shown(file): file_sha256(file) for file in named.values()},
+        inputs=value_sha256(list(_input_digests(inputs))) if inputs else None,
     )
+
+
+def _input_digests(inputs: list[str]) -> Iterator[tuple[str, str]]:
+    ours = {Path(name).absolute() for name in (*OUR_FOLDERS, ".snakemake", ".git")}
+    with remembering() as sha256:
+        for place in (place for text in inputs for place in _matches(text)):
+            for file in sorted(place.rglob("*")) if place.is_dir() else [place]:
+                is_ours = file != place and ours.intersection(file.parents)
+                if file.is_file() and "__pycache__" not in file.parts and not is_ours:
+                    yield (
+                        str(file.relative_to(place) if place.is_dir() else file.name),
+                        sha256(str(file)),
+                    )
+
+
+def _matches(text: str) -> list[Path]:
+    if (place := _locate(text)).exists():
+        return [place]
+    return [Path(m).resolve() for m in sorted(glob.glob(os.path.expanduser(text), recursive=True))]
 
 
 def _locate(file: str) -> Path:
@@ -64,23 +91,3 @@ def _locate(file: str) -> Path:
 
 def _shown(file: Path) -> str:
     return os.path.relpath(file) if file.is_relative_to(Path.cwd()) else str(file)
-
-
-def _imported(file: Path, roots: list[Path]) -> Iterator[Path]:
-    try:
-        tree = ast.parse(file.read_bytes(), str(file))
-    except SyntaxError as error:
-        raise InputError(f"{_shown(file)} line {error.lineno or 1}: {error.msg}") from None
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            starts, modules = roots, [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            starts = list(file.parents[node.level - 1 : node.level]) if node.level else roots
-            modules = [f"{node.module or ''}.{alias.name}" for alias in node.names]
-        else:
-            continue
-        for folder, module in ((start, module) for start in starts for module in modules):
-            for part in filter(None, module.split(".")):
-                candidates = [folder / f"{part}.py", folder / part / "__init__.py"]
-                yield from filter(Path.is_file, candidates)
-                folder /= part

@@ -8,11 +8,12 @@ from typing import Any
 from dalisuite.common.files import value_sha256
 from dalisuite.datasets.fingerprint import declares_validation, fingerprint
 from dalisuite.errors import InputError
-from dalisuite.formats.plans import Run
+from dalisuite.formats.plans import Run, is_program
 from dalisuite.paths import PROJECT
 from dalisuite.plan import backends
 from dalisuite.plan.config_files import Config
 from dalisuite.plan.own_files import OwnCode, own_code
+from dalisuite.plan.place import Place, commit, here
 from dalisuite.runtime.code import code_digest, kind_of
 from dalisuite.runtime.images import Image, choose_image
 from dalisuite.runtime.pins import require_locked
@@ -22,7 +23,7 @@ FRAMEWORKS = ("flax", "paxml")
 # These say which data a run takes, or how it is saved and judged. None changes its weights.
 _NOT_SETTINGS = (
     *("dataset", "validation", "seeds", "sweep", "threads"),
-    *("checkpoint_every", "min_accuracy", "accuracy_tag"),
+    *("checkpoint_every", "min_accuracy", "accuracy_tag", "accuracy_pattern", "tags"),
 )
 
 
@@ -34,6 +35,7 @@ class Planner:
     gpus: int
     capabilities: Sequence[str] = ()
     """The compute capabilities of those GPUs."""
+    place: Place = field(default_factory=here)
     _sources: dict[str, str] = field(default_factory=dict, init=False)
     _declares: dict[str, bool] = field(default_factory=dict, init=False)
     _own_code: dict[str, OwnCode] = field(default_factory=dict, init=False)
@@ -93,18 +95,33 @@ class Planner:
         experiment = self.config["experiments"][name]
         data = f"data/{experiment['dataset']}"
         splits = {"train": f"{data}/train", "test": f"{data}/test"}
-        if "script" in experiment:
+        words = [*experiment.get("command", ()), *experiment.get("env", {}).values()]
+        is_asked_for = any("{validation}" in word for word in words)
+        if is_program(experiment) and not (is_asked_for or experiment["validation"]):
             return splits
         if self.declares_validation(experiment["dataset"]):
             splits["validation"] = f"{data}/validation"
         elif share := experiment["validation"]:
             splits |= {s: f"{data}/hold-out-{share}/{s}" for s in ("train", "validation")}
+        elif is_asked_for:
+            raise InputError(
+                f"config.experiments.{name}: {{validation}} has no split; add `validation: 0.1`"
+            )
         elif sweep := experiment.get("sweep"):
             raise InputError(
                 f"config.experiments.{sweep['of']}: a sweep ranks on validation data; "
                 "add `validation: 0.1`"
             )
         return splits
+
+    def variables(self, name: str) -> dict[str, str]:
+        """Those that reach its job from outside the config."""
+        experiment = self.config["experiments"][name]
+        unused = [
+            *experiment.get("env", ()),
+            "" if is_program(experiment) else "DALISUITE_STAND_IN",
+        ]
+        return {key: value for key, value in self.place.variables.items() if key not in unused}
 
     def hashes(self, name: str) -> dict[str, str]:
         """With its seed and its data's manifests, these name a run: see `runs.identity`."""
@@ -113,7 +130,8 @@ class Planner:
             "settings": value_sha256(settings),
             "code": code_digest(kind_of(settings)),
             "image": self.images[settings["framework"]].digest,
-            **({"own_code": own.digest} if own.files else {}),
+            **own.hashes,
+            **({"variables": value_sha256(passed)} if (passed := self.variables(name)) else {}),
             **({"pretrained": weights.digest} if (weights := self.weights(name)) else {}),
         }
 
@@ -131,6 +149,9 @@ class Planner:
             source=self.source(experiment["dataset"]),
             accuracy_tag=experiment.get("accuracy_tag"),
             sweep=experiment.get("sweep"),
+            accuracy_pattern=experiment.get("accuracy_pattern"),
+            tags=experiment.get("tags"),
+            machine=self.place.machine,
         )
 
     def job(self, name: str, seed: int, results: str = "results") -> dict[str, Any]:
@@ -145,6 +166,8 @@ class Planner:
             "hashes": self.hashes(name),
             "named_files": self.own_code(name).named,
             "own_files": self.own_code(name).files,
+            "variables": self.variables(name),
+            "made": {"from": self.place.machine, "commit": commit()},
             "weights": weights.folder if (weights := self.weights(name)) else None,
         }
 

@@ -9,13 +9,13 @@ from typing import Any
 
 from dalisuite.common.files import value_sha256
 from dalisuite.errors import InputError
-from dalisuite.formats.plans import swept_words
+from dalisuite.formats.plans import PROGRAM_KEYS, swept_words
 from dalisuite.plan.config_files import merged
 from dalisuite.plan.keys import Training
 
 _MOST = 1000
 _LONGEST_NAME = 100
-_FIXED = ("sweep", "seeds", "validation", "min_accuracy", "script")
+_FIXED = ("sweep", "seeds", "validation", "min_accuracy", *PROGRAM_KEYS)
 
 Experiment = dict[str, Any]
 

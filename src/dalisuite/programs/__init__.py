@@ -1,1 +1,1 @@
-"""Run a user's own program as a job."""
+"""Run a user's program as it is, and watch it. See docs/programs.md."""

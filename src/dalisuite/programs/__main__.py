@@ -1,6 +1,6 @@
 """The job of a program."""
 
 from dalisuite.jobs import entry
-from dalisuite.programs import script
+from dalisuite.programs import running
 
-entry.main(script.run)
+entry.main(running.run)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from dalisuite.common.files import write_text
 from dalisuite.errors import reported
+from dalisuite.formats import runs
 from dalisuite.formats.plans import read_plan
 from dalisuite.results import tables
 from dalisuite.results.gates import judge
@@ -28,6 +29,8 @@ def main(arguments: list[str]) -> int:
             if failed := [f"{v.run.name}: {v.reason}" for v in verdicts if not v.passed]:
                 print(*failed, sep="\n", file=sys.stderr)
                 return 1
+            for verdict in verdicts:  # a floor may have been lowered
+                (verdict.outcome.folder / runs.FAILED).unlink(missing_ok=True)
             write_text(results / "passed.txt", "".join(f"{v.run.name}\n" for v in verdicts))
         case _:
             raise SystemExit(f"not a step of the workflow: {arguments}")

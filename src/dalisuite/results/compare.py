@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dalisuite.errors import InputError
-from dalisuite.formats.plans import read_plan
+from dalisuite.formats import runs
+from dalisuite.formats.plans import is_program, machine_changes, read_plan
 from dalisuite.plan.config import resolve
 from dalisuite.plan.origin import working_folder_origin
+from dalisuite.plan.place import here
 from dalisuite.plan.planner import Planner
 from dalisuite.results.check import check_results
 from dalisuite.results.noise import accuracy_margin, speed_margin
@@ -33,7 +35,10 @@ class _Side:
     validations: list[float] = field(default_factory=list)
     runs: dict[int, Scored] = field(default_factory=dict)
     """By seed."""
+    has_accuracy: bool = True
     samples: int = 1
+    marks: set[tuple[str, ...]] = field(default_factory=set)
+    """Of each run, its seed, wall time and memory, which no second run repeats."""
     speeds: list[float] = field(default_factory=list)
     losses: dict[str, dict[str, dict[int, float]]] = field(default_factory=dict)
     """By split, seed and step."""
@@ -56,6 +61,8 @@ class Comparison:
     experiment: str
     lines: list[str] = field(default_factory=list)
     regressions: list[str] = field(default_factory=list)
+    is_untested: bool = False
+    """Its runs are the baseline's own."""
 
 
 def compare(old: Path, new: Path) -> list[Comparison]:
@@ -72,14 +79,29 @@ def compare(old: Path, new: Path) -> list[Comparison]:
             result.regressions.append(f"{new} lacks this experiment; run it, or use --only")
             continue
         result.regressions += dict.fromkeys(after[name].failures)
-        if name not in before or not before[name].accuracies or before[name].failures:
+        baseline = before.get(name, _Side())
+        if baseline.failures or (baseline.has_accuracy and not baseline.accuracies):
             result.regressions.append(f"there is no baseline: {old} has no passing set of its runs")
         if name in before and before[name].accuracies and after[name].accuracies:
             for step in (_accuracy, _validation, _loss, _speed, _changes):
                 step(before[name], after[name], result)
         if name in before:
             _packages(before[name], after[name], result)
+            if after[name].marks and after[name].marks <= before[name].marks:
+                _untested(new, result)
     return comparisons
+
+
+def _untested(results: Path, result: Comparison) -> None:
+    result.is_untested = True
+    result.lines.append("not tested     its runs are the baseline's own, and were not made again")
+    origin = working_folder_origin(results)
+    now = here().machine if origin else read_plan(results)[0].machine
+    for run in (run for run in read_plan(results) if run.experiment == result.experiment):
+        made = (runs.read_record(results / run.folder / runs.RECORD) or {}).get("made", {})
+        if moves := machine_changes(made.get("from"), now):
+            result.regressions.append(f"the machine has changed since, untested ({moves})")
+            return
 
 
 def _out_of_date(results: Path) -> list[tuple[str, str]]:
@@ -98,12 +120,12 @@ def _unrecorded_packages(results: Path, sides: dict[str, _Side]) -> dict[str, di
     if origin is None:
         return {}
     recorded = {name: side.facts.get("hashes.image", set()) for name, side in sides.items()}
-    runs = [
+    unrecorded = [
         run for run in read_plan(results) if run.hashes["image"] not in recorded[run.experiment]
     ]
     with contextlib.chdir(results.absolute().parent):
-        images = Planner(resolve(origin.config), origin.gpus).images if runs else {}
-        for run in runs:
+        images = Planner(resolve(origin.config), origin.gpus).images if unrecorded else {}
+        for run in unrecorded:
             if (image := images[run.settings["framework"]]).digest == run.hashes["image"]:
                 found[run.experiment] = image.versions
     return found
@@ -163,8 +185,8 @@ def _speed(old: _Side, new: _Side, result: Comparison) -> None:
     if unlike := [key for key in _MACHINE if old.fact(key) != new.fact(key)]:
         why = f"the machines differ in {unlike[0].removeprefix('machine.')}"
     elif not (old.speeds and new.speeds):
-        is_script = "settings.script" in old.facts | new.facts
-        why = "nothing times a script's steps" if is_script else "a run was too short to time"
+        is_own = is_program(old.section("settings") | new.section("settings"))
+        why = "nothing times a script's steps" if is_own else "a run was too short to time"
     elif abs(loads[0] - loads[1]) > _LOAD_TOLERANCE:
         why = f"other work took {loads[0]:.0%} and {loads[1]:.0%} of the cores; run with -j2"
     else:
@@ -184,7 +206,9 @@ def _speed(old: _Side, new: _Side, result: Comparison) -> None:
 
 def _changes(old: _Side, new: _Side, result: Comparison) -> None:
     keys = (old.facts.keys() | new.facts.keys()) - {"machine.others_share", "hashes.settings"}
-    for key in sorted(key for key in keys if not key.startswith(("versions.", "packages."))):
+    for key in sorted(
+        key for key in keys if not key.startswith(("versions.", "packages.", "made.at"))
+    ):
         if old.facts.get(key) != new.facts.get(key):
             result.lines.append(f"changed        {key}: {old.fact(key)} -> {new.fact(key)}")
 
@@ -218,16 +242,19 @@ def _read(results: Path) -> dict[str, _Side]:
             side, row = sides[run.experiment], rows.get((run.experiment, str(run.seed)))
             if row is None or row["status"] != "pass":
                 side.failures.append(f"seed {run.seed} fails: {row['reason'] if row else 'no row'}")
+            side.has_accuracy = run.has_accuracy
             if row and row["validation_accuracy"]:
                 side.validations.append(float(row["validation_accuracy"]))
             if row and row["test_accuracy"] and 0 <= float(row["test_accuracy"]) <= 1:
                 side.accuracies.append(float(row["test_accuracy"]))
                 side.runs[run.seed] = results / run.folder, side.accuracies[-1]
                 side.samples = max(1, int(row["test_samples"] or _UNCOUNTED))
-            elif row and row["status"] == "pass":
+            elif row and row["status"] == "pass" and run.has_accuracy:
                 side.failures.append(f"seed {run.seed} has no test accuracy")
         expected = dict(sides)
         for row in read_table(results, "performance"):
+            if row["wall_s"]:
+                sides[row["experiment"]].marks.add((row["seed"], row["wall_s"], row["peak_rss_mb"]))
             if row["images_per_s"] and float(row["images_per_s"]) > 0:
                 sides[row["experiment"]].speeds.append(float(row["images_per_s"]))
         for row in read_table(results, "curves"):

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dalisuite.datasets.kinds import impostor
 from dalisuite.formats.event_files import event_files
 from dalisuite.formats.framing import CHECKSUM_BYTES, HEADER_BYTES, checksum, stated_length
 
@@ -42,6 +43,10 @@ class Logs:
     """By folder, as TensorBoard names runs."""
     files: list[Path] = field(default_factory=list)
     damage: list[Damage] = field(default_factory=list)
+    last_written: dict[tuple[str, str], tuple[int, Point]] = field(default_factory=dict)
+    """By folder and tag. It need not be the one with the highest step."""
+    replaced: set[str] = field(default_factory=set)
+    """The folders in which a later file has taken the place of an earlier one's points."""
 
     @cached_property
     def runs(self) -> dict[str, Series]:
@@ -70,7 +75,14 @@ def read_logs(root: Path) -> Logs:
         # Neither names nor modification times give the order once a job has changed machines.
         for file in sorted(files, key=lambda file: file.started):
             _abandon(merged, file.restart)
+            before = sum(map(len, [*merged.values(), *file.history.values()]))
             _continue(merged, file.history)
+            if sum(map(len, merged.values())) < before:
+                logs.replaced.add(folder)
+            for tag, points in file.history.items():
+                known = logs.last_written.get((folder, tag))
+                if points and not (known and known[1].wall_time > points[-1][1].wall_time):
+                    logs.last_written[folder, tag] = points[-1]
         logs.histories[folder] = {
             tag: sorted(points, key=lambda one: one[0]) for tag, points in merged.items() if points
         }
@@ -144,6 +156,9 @@ def _scalar(entry: Any) -> float | None:
 
 def _records(path: Path, damage: list[Damage]) -> Iterator[tuple[int, bytes]]:
     data, offset = path.read_bytes(), 0
+    if data and stated_length(data) is None and (cause := impostor(data)):
+        damage.append(Damage(path, 0, f"it {cause}"))
+        return
     while offset < len(data):
         start = end = offset + HEADER_BYTES
         if start <= len(data):

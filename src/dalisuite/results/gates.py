@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from dalisuite.common.digests import remembering
 from dalisuite.common.text import some
 from dalisuite.formats import runs
-from dalisuite.formats.plans import Run
-from dalisuite.results import doubts, packs
+from dalisuite.formats.plans import Run, machine_changes
+from dalisuite.results import doubts, packs, programs
 from dalisuite.results.outcome import Outcome, read_outcome
-from dalisuite.results.reasons import Gate, Reason, as_cell
+from dalisuite.results.reasons import Doubt, Gate, Reason, as_cell
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,7 @@ class Verdict:
 
     @property
     def unchecked(self) -> list[Gate]:
-        """The gates that a script's logs do not allow."""
-        if not self.run.is_program:
-            return []
-        counted = self.outcome.curve("test", "samples")
-        return [Gate.AUDIT, Gate.BACKEND, Gate.INCOMPLETE, *([] if counted else [Gate.SAMPLES])]
+        return programs.unchecked(self.outcome) if self.run.is_program else []
 
 
 def judge(results: Path, run: Run, is_copy: bool = False) -> Verdict:
@@ -53,6 +50,7 @@ def judge(results: Path, run: Run, is_copy: bool = False) -> Verdict:
     outcome = read_outcome(results, run)
     # The figures of an absent or stale run say nothing about this config.
     reasons = list(_finished(results, outcome)) or list(_fresh(outcome))
+    reasons = reasons or ([] if is_copy else list(_reads_unchanged(results, outcome)))
     if reasons := reasons or ([] if is_copy else list(_data_whole(results, run))):
         return Verdict(outcome, (*reasons, *_image_built(results.parent, run)), is_current=False)
     evidence = (
@@ -60,9 +58,11 @@ def judge(results: Path, run: Run, is_copy: bool = False) -> Verdict:
     )
     evidence += [_backend] if is_copy else [_backend, _weights]
     faults = [reason for gate in evidence for reason in gate(outcome)]
-    judging = [*([_script_logs] if run.is_program else []), _surveyed, _floor]
+    judging = [*([programs.gates] if run.is_program else []), _surveyed, _floor]
+    judging += [_scored_all] if run.is_program and outcome.curve("test", "samples") else []
     reasons = faults + [reason for gate in judging for reason in gate(outcome)]
     warnings = doubts.warnings(outcome) if outcome.version > 1 else ()
+    warnings += (*programs.warnings(outcome), *_machine(outcome))
     return Verdict(outcome, tuple(reasons), warnings, is_faulty=bool(faults))
 
 
@@ -109,6 +109,16 @@ def _fresh(outcome: Outcome) -> Iterator[Reason]:
         yield Reason(Gate.STALE, f"made with other {', '.join(dict.fromkeys(changed))}")
 
 
+def _reads_unchanged(results: Path, outcome: Outcome) -> Iterator[Reason]:
+    place = results.absolute()
+    working = place.parents[2] if place.parent.name == "trials" else place.parent
+    if read := (outcome.record or {}).get("read_files"):
+        with remembering() as sha256:
+            changed = runs.changed_reads(read, working, sha256)
+        if changed:
+            yield Reason(Gate.STALE, f"made with other content of {some(changed, 3)}")
+
+
 def _data_whole(results: Path, run: Run) -> Iterator[Reason]:
     faults = (packs.fault(results / folder, run.source) for folder in run.splits.values())
     if fault := next(filter(None, faults), None):
@@ -117,8 +127,16 @@ def _data_whole(results: Path, run: Run) -> Iterator[Reason]:
 
 def _weights(outcome: Outcome) -> Iterator[Reason]:
     assert outcome.record
-    if lost := runs.lost_weights(outcome.folder, outcome.record):
-        yield Reason(Gate.WEIGHTS, f"{lost[0]} is missing or cut off")
+    with remembering() as sha256:
+        lost = runs.lost_weights(outcome.folder, outcome.record, sha256)
+    if lost:
+        yield Reason(Gate.WEIGHTS, f"{lost[0]} is missing, cut off or changed")
+
+
+def _machine(outcome: Outcome) -> Iterator[Reason]:
+    made_from = (outcome.record or {}).get("made", {}).get("from")
+    if moves := machine_changes(made_from, outcome.run.machine):
+        yield Reason(Doubt.MACHINE, f"this run was kept, and is not of this machine ({moves})")
 
 
 def _surveyed(outcome: Outcome) -> Iterator[Reason]:
@@ -138,24 +156,6 @@ def _logs_whole(outcome: Outcome) -> Iterator[Reason]:
             changes[name] = f"is damaged at offset {damage.offset}"
     for name in sorted(changes):
         yield Reason(Gate.LOGS, f"the event file {name} {changes[name]}")
-
-
-def _script_logs(outcome: Outcome) -> Iterator[Reason]:
-    tag, accuracy = outcome.run.accuracy_tag or "", outcome.last("test", "accuracy")
-    if accuracy is None:
-        found = list(outcome.curves_named(tag))
-        cause = f"{len(found)} curves are" if found else "no curve is"
-        known = some(found or list(outcome.curves_named())) or "it logged none"
-        yield Reason(Gate.TAG, f"{cause} named {tag}; set `accuracy_tag` to one ({known})")
-    elif math.isfinite(accuracy) and not 0 <= accuracy <= 1:
-        yield Reason(Gate.TAG, f"{tag} ends at {accuracy:g}; log a share from 0 to 1")
-    watched = {n: c for n, c in outcome.curves_named().items() if "loss" in n.lower()}
-    for name, curve in {**watched, tag: outcome.curve("test", "accuracy")}.items():
-        if bad := [step for step, point in curve.items() if not math.isfinite(point.value)]:
-            yield Reason(Gate.NON_FINITE, f"{name} is {curve[bad[0]].value} at step {bad[0]}")
-            break
-    if outcome.curve("test", "samples"):
-        yield from _scored_all(outcome)
 
 
 def _complete(outcome: Outcome) -> Iterator[Reason]:

@@ -1,7 +1,10 @@
 """What one run left in the results folder."""
 
 import math
+import re
+from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +15,7 @@ from dalisuite.results.survey import Survey, read_survey
 
 SPLITS = ("train", "validation", "test")
 _ENOUGH_SAMPLES = 1000
+_COLOUR, _PER_CENT = re.compile(r"\x1b\[[\d;]*m"), re.compile(" ?%")
 _PAXML_TAGS = {
     "accuracy": "Metrics/accuracy",
     "loss": "Metrics/loss",
@@ -50,17 +54,40 @@ class Outcome:
             folder, tag = (paxml_folder, _PAXML_TAGS[metric]) if is_paxml else (".", tags[0])
             return self.logs.runs.get(folder, {}).get(tag, {})
         if (split, metric) == ("test", "accuracy"):
-            tags = [self.run.accuracy_tag or ""]
+            if self.run.accuracy_pattern:
+                return self._printed
+            tags = [self.run.accuracy_tag] if self.run.accuracy_tag else []
+        elif own := (self.run.tags or {}).get(tags[0]):
+            tags = [own]
         found = [curve for tag in tags for curve in self.curves_named(tag).values()]
         return found[0] if len(found) == 1 else {}
 
+    @cached_property
+    def _printed(self) -> dict[int, Point]:
+        """Each match of the pattern in a program's output. One that is no number is NaN."""
+        file, points = self.folder / runs.OUTPUT, {}
+        text = _COLOUR.sub("", file.read_text("utf-8", "replace")) if file.exists() else ""
+        matches = re.finditer(self.run.accuracy_pattern or "", text, re.MULTILINE)
+        for step, match in enumerate((match for match in matches if match[1] is not None), 1):
+            is_per_cent = match[1].endswith("%") or _PER_CENT.match(text, match.end(1))
+            try:
+                value = float(match[1].rstrip("%. ")) / (100 if is_per_cent else 1)
+            except ValueError:
+                value = math.nan
+            points[step] = Point(value, math.nan)
+        return points
+
     def curves_named(self, tag: str = "") -> dict[str, dict[int, Point]]:
-        """A script's curves by `folder/tag`: those that end in `tag`, or all."""
-        named = {
-            f"{folder}/{name}".removeprefix("logs/"): curve
-            for folder, series in self.logs.runs.items()
-            for name, curve in series.items()
-        }
+        """A program's curves by `folder/tag`: those that end in `tag`, or all.
+
+        Each ends with the value that was written last, also if its steps began again.
+        """
+        named = {}
+        for folder, series in self.logs.runs.items():
+            for name, curve in series.items():
+                last, point = self.logs.last_written[folder, name]
+                earlier = {step: curve[step] for step in curve if step < last}
+                named[f"{folder}/{name}".removeprefix("logs/")] = earlier | {last: point}
         if tag in named:
             return {tag: named[tag]}
         return {name: curve for name, curve in named.items() if not tag or name.endswith(f"/{tag}")}
@@ -105,10 +132,21 @@ class Outcome:
         settings = self.run.settings
         return settings.get("steps") or settings["epochs"] * self.steps_per_epoch
 
+    @property
+    def watched(self) -> list[tuple[AuditRow, dict[str, Any]]]:
+        """Each pass of a program's iterators, beside all that the watcher noted of it."""
+        found, epochs = [], Counter[str]()
+        for each in (self.record or {}).get("watched", {}).get("passes", []):
+            split, expected, seen = each["split"], each["expected"], each["seen"]
+            figures = expected, seen, max(0, expected - seen), each["repeated"]
+            found.append((AuditRow(split, epochs[split], *figures), each))
+            epochs[split] += each["is_whole"]
+        return found
+
     def audit_rows(self) -> list[AuditRow]:
         """What the plan expects of each epoch, worked out here, against what the run counted."""
         if self.record is None or self.run.is_program:
-            return []
+            return [row for row, each in self.watched if each["is_whole"]]
         settings, rows = self.run.settings, []
         epochs = math.ceil(self.planned_steps / self.steps_per_epoch)
         for split in (split for split in SPLITS if split in self.run.splits):

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from markupsafe import Markup
+
 from dalisuite.common.files import write_text
+from dalisuite.formats.runs import NOTEBOOK
 from dalisuite.results import exports, overview, pages, plots, tables, tsv
 from dalisuite.results.check import Check
 from dalisuite.results.gates import Verdict
@@ -59,6 +62,7 @@ def _experiment(results: Path, name: str, group: list[Verdict]) -> dict[str, Any
         "passed": all(verdict.passed for verdict in group),
         "pretrained": (shown.outcome.record or {}).get("pretrained"),
         "unchecked": shown.unchecked,
+        "notebook": _readable_notebook(results, shown),
         "seeds": len(group),
         "seed": shown.run.seed,
         "curves": plots.curves(outcomes) if any(o.last_step for o in outcomes) else None,
@@ -66,3 +70,17 @@ def _experiment(results: Path, name: str, group: list[Verdict]) -> dict[str, Any
         "audit": {k: sum(getattr(r, k) for r in audit) for k in ("seen", "missing", "repeated")},
         "provenance": tables.rows_of("provenance", [shown]),
     }
+
+
+def _readable_notebook(results: Path, verdict: Verdict) -> str | None:
+    """Write a page beside an executed notebook, and say where it is."""
+    if not (file := verdict.outcome.folder / NOTEBOOK).exists():
+        return None
+    import nbformat
+    from nbconvert import HTMLExporter
+
+    exporter = HTMLExporter(template_name="basic", sanitize_html=True)
+    body, _ = exporter.from_notebook_node(nbformat.read(file, as_version=4))
+    page = pages.templates().get_template("notebook.html.j2")
+    write_text(file.with_suffix(".html"), page.render(name=verdict.run.name, body=Markup(body)))
+    return str(file.with_suffix(".html").relative_to(results))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dalisuite.common.files import write_text
+from dalisuite.common.files import value_sha256, write_text
 from dalisuite.errors import InputError
 from dalisuite.formats.plans import version_and_runs
 from dalisuite.results import tsv
@@ -18,7 +18,7 @@ from dalisuite.results.ranking import by_experiment, mean_validation, ranking
 from dalisuite.results.reasons import as_cell
 
 Rows = Iterator[Sequence[object]]
-_PROVENANCE = ("backend", "versions", "hashes", "settings", "pretrained", "machine", "packages")
+_PROVENANCE = "backend versions hashes settings variables pretrained machine made packages".split()
 
 
 def _accuracy(verdicts: Sequence[Verdict]) -> Rows:
@@ -59,7 +59,7 @@ def _performance(verdicts: Sequence[Verdict]) -> Rows:
         timing = dict(record.get("timing", {}))
         if record and not record.get("resumed_from"):
             for point in verdict.outcome.curve("test", "accuracy").values():
-                if round(point.value, 6) >= run.min_accuracy:
+                if round(point.value, 6) >= run.min_accuracy and not run.accuracy_pattern:
                     timing["time_to_target_s"] = point.wall_time - timing["started_at"]
                     break
         values = [timing.get(column) for column in COLUMNS["performance"][2:]]
@@ -76,8 +76,14 @@ def flattened(prefix: str, value: Any) -> Iterator[tuple[str, object]]:
 
 def _provenance(verdicts: Sequence[Verdict]) -> Rows:
     for verdict in verdicts:
-        for section in _PROVENANCE:
-            for key, value in flattened(section, (verdict.outcome.record or {}).get(section)):
+        record = verdict.outcome.record or {}
+        facts = [
+            fact for section in _PROVENANCE for fact in flattened(section, record.get(section))
+        ]
+        if read := record.get("read_files"):
+            facts.append(("hashes.read_files", value_sha256(sorted(read.values()))))
+        for key, value in facts:
+            if not key.startswith(("made.from.", "settings.env.")):  # `machine` and `variables`
                 yield verdict.run.experiment, verdict.run.seed, key, value
 
 

@@ -12,7 +12,7 @@ from dalisuite.runtime.installers import find_tool, tool
 
 _CAP_SYS_RESOURCE = 24
 _ARGUMENTS = "DALISUITE_APPTAINER_ARGS"
-_PASSED = re.compile(r"NCCL_\w+|CUDA_DEVICE_ORDER|SLURM_JOB_ID|DALISUITE_CLUSTER_JOB")
+_PASSED = re.compile(r"NCCL_\w+|CUDA_DEVICE_ORDER|SLURM_JOB_ID|DALISUITE_(CLUSTER_JOB|STAND_IN)")
 
 
 def flags() -> list[str]:

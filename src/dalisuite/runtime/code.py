@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dalisuite.common.files import file_sha256, replacing, value_sha256, write_text
+from dalisuite.formats.plans import is_program
 from dalisuite.paths import PACKAGE, cache_dir
 
 _IMPORT = re.compile(r"^ *from dalisuite([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
@@ -30,7 +31,7 @@ else:
 
 def kind_of(experiment: Mapping[str, Any]) -> str:
     """Experiments of one kind run the same code."""
-    if "script" in experiment:
+    if is_program(experiment):
         return "program"
     return experiment["framework"] + "-pretrained" * ("pretrained" in experiment)
 

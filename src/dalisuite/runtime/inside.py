@@ -25,7 +25,12 @@ _SYSTEM = {
 
 
 def enter(image: Image, program: Sequence[str], folders: Sequence[Path] = ()) -> NoReturn:
+    """With no GPU, the stand-in serves what a person starts here."""
     command = command_in(image, program, folders)
+    if image.flavour == "cpu" and os.environ.get("DALISUITE_STAND_IN") != "0":
+        path = [shared_code() / "dalisuite/programs/site", shared_code()]
+        os.environ["APPTAINERENV_PYTHONPATH"] = os.pathsep.join(map(str, path))
+        os.environ["APPTAINERENV_DALISUITE_STAND_IN"] = "1"
     os.execv(command[0], command)
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dalisuite.formats import versioned
+from dalisuite.formats.runs import BATCHES
 from dalisuite.results.outcome import Outcome
 
 _FORMAT_VERSION = 1
@@ -20,7 +21,7 @@ class Divergence:
 
 def first_divergence(old: Outcome, new: Outcome) -> Divergence | None:
     if new.run.is_program:
-        return _in_logs(old, new)
+        return _in_batches(old, new) or _in_logs(old, new)
     (before, old_steps), (after, new_steps) = _digests(old), _digests(new)
     if not (old_steps and new_steps and len(old_steps) == len(new_steps)):
         return Divergence(0, "a place unknown, since a run's steps.txt is missing or cut off")
@@ -50,13 +51,30 @@ def _digests(outcome: Outcome) -> tuple[dict[str, Any], list[tuple[str, str]]]:
     return digests, [(line[:8], line[9:]) for line in lines]
 
 
+def _in_batches(old: Outcome, new: Outcome) -> Divergence | None:
+    """What the watcher saw of a program. An iterator's batches do not depend on the arithmetic."""
+    files = [outcome.folder / BATCHES for outcome in (old, new)]
+    if not all(file.exists() for file in files):
+        return None
+    before, after = ([line.split() for line in file.read_text().splitlines()] for file in files)
+    for number, batches in enumerate(zip(before, after, strict=False), 1):
+        for step, (a, b) in enumerate(zip(*batches, strict=False), 1):
+            if a != b:
+                place = f"the data that DALI delivered, by batch {step} of iterator {number}"
+                return Divergence(step, place)
+    return None
+
+
 def _in_logs(old: Outcome, new: Outcome) -> Divergence | None:
-    """Nothing sees a script's batches or weights. Its other curves may hold timings."""
-    before, after = old.curves_named(), new.curves_named()
-    scored = new.curves_named(new.run.accuracy_tag or "")
+    """Nothing sees a program's weights. Its curves other than these may hold timings."""
+    before, after = (
+        {n: curve for n, curve in each.curves_named().items() if "loss" in n.lower()}
+        | {"test accuracy": each.curve("test", "accuracy")}
+        for each in (old, new)
+    )
     found = []
-    for name in (name for name in {**before, **after} if "loss" in name.lower() or name in scored):
+    for name in {**before, **after}:
         a, b = ({s: p.value for s, p in side.get(name, {}).items()} for side in (before, after))
         if step := [step for step in sorted({*a, *b}) if a.get(step) != b.get(step)][:1]:
-            found.append(Divergence(step[0], f"the script's {name}, by step {step[0]}"))
+            found.append(Divergence(step[0], f"the program's {name}, by step {step[0]}"))
     return min(found, default=None)

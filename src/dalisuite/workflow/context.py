@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from dalisuite.plan.config import resolve
-from dalisuite.plan.config_files import Config, merged
+from dalisuite.plan.config_files import Config, merged, read_config
 from dalisuite.plan.origin import COPY_OF, Origin, movable
-from dalisuite.plan.own_files import named_files
+from dalisuite.plan.own_files import folders_of
+from dalisuite.plan.place import here
 from dalisuite.plan.planner import Planner
 from dalisuite.results.gates import Verdict, judge
 from dalisuite.runtime import apptainer, machine, slurm
@@ -63,13 +64,16 @@ class Context:
 def read_context(workflow: Any, user_config: Mapping[str, Any]) -> Context:
     config = json.loads(json.dumps(merged([user_config]), default=str))
     given, overrides = internals.command_line_config(workflow)
+    if given and COPY_OF not in config:  # Snakemake's own reading turns the word 010 into 8
+        config = merged([*map(read_config, given), overrides])
     files = movable(config.pop(COPY_OF, given))
+    os.environ["DALISUITE_CLUSTER_JOB"] = "0" if internals.is_main_process(workflow) else "1"
     gpus, capabilities = machine.planned(internals.is_main_process(workflow))
     resolved = resolve(config)
-    origin = Origin(config, files, merged([overrides]), gpus, capabilities)
+    origin = Origin(config, files, merged([overrides]), gpus, capabilities, vars(here()))
     if internals.is_main_process(workflow) and not internals.is_dry_run(workflow):
         lock_stacks(Planner(resolved, gpus).images.values())  # their locks name the runs
-    return Context(workflow, origin, Planner(resolved, gpus, capabilities))
+    return Context(workflow, origin, origin.planner(resolved))
 
 
 def prepare(context: Context) -> None:
@@ -79,10 +83,8 @@ def prepare(context: Context) -> None:
     elif internals.is_main_snakefile(context.workflow):
         own_working_folder()
     os.environ["HOST_PYTHON"] = sys.executable  # as a param, a moved Python would redo all
-    os.environ["DALISUITE_CLUSTER_JOB"] = "0" if context.plans else "1"
     experiments = context.config["experiments"].values()
-    files = [file for each in experiments for file in named_files(each).values() if file.is_file()]
-    folders = sorted({file.parent for file in files})
+    folders = sorted({folder for each in experiments for folder in folders_of(each)})
     if any(image.has_layer for image in context.images.values()) or layers_dir().is_dir():
         folders.append(layers_dir())  # an image's job makes it before any container starts
     deployment, use_gpu = internals.deployment(context.workflow), context.planner.wants_gpu

@@ -16,7 +16,7 @@ from dalisuite.formats import runs
 from dalisuite.formats.plans import write_plan
 from dalisuite.plan.origin import write_origin
 from dalisuite.results import tables
-from dalisuite.results.gates import judge
+from dalisuite.results.gates import Verdict, judge
 from dalisuite.runtime import apptainer, slurm
 from dalisuite.workflow import inputs, internals, placement
 from dalisuite.workflow.context import RESULTS, Context
@@ -43,6 +43,7 @@ def on_start(context: Context) -> None:
             print(why, file=sys.stderr)
     for job, match in training.items():
         verdict = context.verdict(match[1], int(match[2]))
+        _mark(verdict)
         _hand_over(Path(job.output).parent, again=job.is_forced_by_user or verdict.is_faulty)
     if {job.output for job in training} & set(inputs.run_files(context)):
         # Even if Snakemake is killed now, no green verdict outlives the runs behind it.
@@ -53,6 +54,13 @@ def on_start(context: Context) -> None:
             signal.signal(number, _stop_jobs)
         if not internals.on_cluster(context.workflow):  # it may run inside one allocation
             slurm.give_notice_of_the_end()
+
+
+def _mark(verdict: Verdict) -> None:
+    if verdict.passed:
+        (verdict.outcome.folder / runs.FAILED).unlink(missing_ok=True)
+    elif verdict.is_current:
+        (verdict.outcome.folder / runs.FAILED).touch()
 
 
 def _hand_over(folder: Path, again: bool) -> None:
@@ -88,6 +96,8 @@ def on_error(context: Context) -> None:
     write_origin(context.origin)
     with reported():
         verdicts = [judge(RESULTS, run) for run in context.planner.runs]
+    for verdict in verdicts:
+        _mark(verdict)
     if not all(verdict.passed for verdict in verdicts):
         (RESULTS / "passed.txt").unlink(missing_ok=True)
     for table in tables.TABLES:

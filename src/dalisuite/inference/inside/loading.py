@@ -1,9 +1,14 @@
 """Rebuild the model of a `model/` folder, in evaluation mode."""
 
 import functools
+import os
+import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import jax
@@ -106,5 +111,14 @@ def _paxml(folder: Path, description: Description, tensors: dict[str, Any]) -> t
 def _model(folder: Path, description: Description, built_in: Mapping[str, Any]) -> Any:
     if not (code := description.code):
         return built_in[description.model]
+    homes: Any = code.get("modules", {})
+
+    def find_spec(name: str, *_: Any) -> Any:
+        """The model's copies come first, whatever its code does to `sys.path`."""
+        return PathFinder.find_spec(name, [str(folder / homes[name])]) if name in homes else None
+
+    sys.meta_path.insert(0, SimpleNamespace(find_spec=find_spec))
+    with suppress(FileNotFoundError):
+        os.chdir(folder / code["imports_from"])  # for the files that it opens
     module = import_file(folder / code["file"], folder / code["imports_from"])
     return getattr(module, description.model.rpartition(":")[2])

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import shutil
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,9 @@ import numpy as np
 from dalisuite.common.files import file_sha256, write_json
 from dalisuite.formats import saved_model
 from dalisuite.jobs.job import Job
+from dalisuite.jobs.reads import read_files
 from dalisuite.loading import Preprocess
+from dalisuite.training.harness.own_code import OWN_PACKAGE
 
 
 def save_model(job: Job, variables: dict[str, Any]) -> None:
@@ -78,17 +81,25 @@ def _origin(job: Job) -> dict[str, Any]:
     }
 
 
-def _copy_code(job: Job, folder: Path) -> dict[str, str]:
-    """The user's files keep their places among each other, and so their imports."""
-    sources = {Path(file).absolute(): source for file, source in job.own_sources.items()}
-    is_local = any(file.is_relative_to(Path.cwd()) for file in sources)
+def _copy_code(job: Job, folder: Path) -> dict[str, Any]:
+    """The files that the job read keep their places among each other, and so their imports."""
+    read = [name for name in [*job.own_files, *read_files(job.folder)] if os.path.isfile(name)]
+    files = {os.path.abspath(name) for name in read}
+    is_local = any(Path(file).is_relative_to(Path.cwd()) for file in files)
     working = Path.cwd() if is_local else Path(job.named_files["model"]).parent
-    top = os.path.commonpath([working, *(file.parent for file in sources)])
+    top = os.path.commonpath([working, *map(os.path.dirname, files)])
 
-    def inside(path: str | Path) -> Path:
-        return Path("code", os.path.relpath(path, top))
+    def inside(path: str | Path) -> str:
+        return str(Path("code", os.path.relpath(path, top)))
 
-    for file, source in sources.items():
+    for file in files:
         (folder / inside(file)).parent.mkdir(parents=True, exist_ok=True)
-        (folder / inside(file)).write_bytes(source)
-    return {"file": str(inside(job.named_files["model"])), "imports_from": str(inside(working))}
+        shutil.copyfile(file, folder / inside(file))
+    modules = {}
+    for name, module in list(sys.modules.items()):
+        file = os.path.abspath(getattr(module, "__dict__", {}).get("__file__") or "")
+        if file in files and not name.startswith(OWN_PACKAGE):
+            depth = name.count(".") + file.endswith("/__init__.py")
+            modules[name.partition(".")[0]] = inside(Path(file).parents[depth])
+    file = inside(job.named_files["model"])
+    return {"file": file, "imports_from": inside(working), "modules": modules}

@@ -2,9 +2,7 @@
 
 import importlib
 import inspect
-import os
 import sys
-import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,7 +13,10 @@ from dalisuite.common.files import value_sha256
 from dalisuite.common.text import suggestion
 from dalisuite.errors import InputError
 from dalisuite.formats.runs import Crash, cause_of
+from dalisuite.jobs.failures import place_of, shown, words_of
 from dalisuite.jobs.job import Job
+
+OWN_PACKAGE = "_dalisuite_own_"
 
 
 def load(job: Job, key: str, built_in: Mapping[str, Any]) -> Any:
@@ -34,7 +35,7 @@ def import_file(file: Path, working_folder: Path) -> ModuleType:
     sys.dont_write_bytecode = True  # the user's folders are not ours to write in
     sys.path[:] = [str(file.parent), *sys.path, str(working_folder)]
     # Inside a package of its own, the file may be called `random.py` and may import `.layers`.
-    package = ModuleType(f"own_{value_sha256(str(file.parent))[:8]}")
+    package = ModuleType(f"{OWN_PACKAGE}{value_sha256(str(file.parent))[:8]}")
     package.__path__ = [str(file.parent)]
     sys.modules.setdefault(package.__name__, package)
     return importlib.import_module(f"{package.__name__}.{file.stem}")
@@ -48,23 +49,15 @@ def blamed(job: Job, key: str, loaded: Any = None) -> Iterator[None]:
     except Exception as error:
         if key not in job.named_files:
             raise
-        kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-        cause = " ".join(str(error).split())[:600]
-        place = _place(job, error, loaded) or job.named_files[key]
-        text = f"{place}, in the {key} {job.given[key]}: {kind}{cause}"
-        raise Crash(text, cause_of(error)) from None
+        words = " ".join(str(error).split()) if isinstance(error, InputError) else words_of(error)
+        place = place_of(error, job.reads.is_local) or _definition(loaded) or job.named_files[key]
+        raise Crash(f"{place}, in the {key} {job.given[key]}: {words}", cause_of(error)) from None
 
 
-def _place(job: Job, error: Exception, loaded: Any) -> str | None:
-    """The user's last line in the traceback, or else the line that defines `loaded`."""
-    own = {os.path.realpath(file): file for file in job.own_files}
-    lines = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+def _definition(loaded: Any) -> str | None:
     with suppress(TypeError, OSError):
-        lines.insert(0, (inspect.getfile(loaded), inspect.getsourcelines(loaded)[1]))
-    places = [
-        f"{own[real]} line {n}" for file, n in lines if (real := os.path.realpath(file)) in own
-    ]
-    return places[-1] if places else None
+        return shown(inspect.getfile(loaded), inspect.getsourcelines(loaded)[1])
+    return None
 
 
 def require_classifier(job: Job, evaluate: Callable[[Any], Any]) -> None:

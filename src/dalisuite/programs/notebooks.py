@@ -1,0 +1,65 @@
+"""`notebooks FILE RUN`: run a notebook in its own folder, and keep the executed copy in RUN."""
+
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import jupytext
+import nbformat
+from jupyter_client import AsyncKernelManager
+from jupyter_client.kernelspec import KernelSpecManager
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError
+
+from dalisuite.common.files import write_text
+from dalisuite.formats import runs
+
+
+class _Client(NotebookClient):
+    def output(self, outs: Any, msg: Any, *arguments: Any) -> Any:
+        """Print a cell's text as it comes, as a script would."""
+        content = msg["content"]
+        if msg["msg_type"] == "stream":
+            print(content["text"], end="")
+        elif msg["msg_type"] == "execute_result":
+            print(content["data"].get("text/plain", ""))
+        elif msg["msg_type"] == "error":
+            print(*content["traceback"], sep="\n")
+        return super().output(outs, msg, *arguments)
+
+
+def main(file: Path, run: Path, scratch: str) -> int:
+    text = file.read_text(encoding="utf-8-sig")
+    try:
+        notebook = jupytext.reads(text, file.suffix)
+    except ValueError as error:
+        sys.exit(f"it is no notebook: {' '.join(str(error).split())[:200]}")
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+        cell.outputs, cell.execution_count = [], None  # those of the machine that saved it
+    # With no folder to look in, Jupyter has one kernel: this Python.
+    specs = KernelSpecManager(kernel_dirs=[])
+    kernel = AsyncKernelManager(kernel_spec_manager=specs, transport="ipc", ip=f"{scratch}/kernel")
+    client = _Client(notebook, kernel, record_timing=False)
+    try:
+        with client.setup_kernel(cwd=str(file.parent), cleanup_kc=True):
+            for index, cell in enumerate(notebook.cells):
+                try:
+                    client.execute_cell(cell, index, client.code_cells_executed + 1)
+                except CellExecutionError:
+                    _note(client, f"{file.name} cell {index + 1}")
+                    return 1
+    finally:
+        write_text(run / runs.NOTEBOOK, nbformat.writes(notebook))
+    return 0
+
+
+def _note(client: Any, place: str) -> None:
+    """The exception itself is in the kernel."""
+    code = "import sys, dalisuite.programs.hooks as hooks; "
+    client.wait_for_reply(client.kc.execute(f"{code}hooks.note_error(sys.last_value, {place!r})"))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as sockets:
+        sys.exit(main(Path(sys.argv[1]).absolute(), Path(sys.argv[2]), sockets))
