@@ -126,9 +126,12 @@ class User:
             assert shown == self.tables_of_a_clean_run()
         for name in ("net", "script"):
             place = self.folder.run_folder(name)
-            now, before = (runs.finished_record(f) for f in (place, runs.previous_folder(place)))
+            previous = runs.previous_folder(place)
+            now, *before = map(
+                runs.finished_record, (place, previous, previous.with_suffix(runs.FAILED))
+            )
             if name in self.finished:
-                assert self.finished[name] in (now, before), json.dumps(self.finished[name])
+                assert self.finished[name] in (now, *before), json.dumps(self.finished[name])
             if now:
                 self.finished[name] = now
 

@@ -44,9 +44,11 @@ def test_the_tables_agree_with_the_logs(check):
 
 
 @pytest.mark.parametrize("experiment", ["flax-example", "paxml-example"])
-def test_a_scripts_row_claims_no_audit(experiment):
-    (row,) = rows_of("accuracy", experiment, 0)
-    assert "audit" in row["unchecked"] and rows_of("data_audit", experiment, 0) == []
+def test_an_example_is_audited(experiment):
+    (row,), rows = rows_of("accuracy", experiment, 0), rows_of("data_audit", experiment, 0)
+    counts = {(r["split"], r["seen"], r["missing"], r["repeated"]) for r in rows}
+    assert counts == {("train", "60000", "0", "0"), ("test", "10000", "0", "0")}
+    assert "audit" not in row["unchecked"]
 
 
 @pytest.mark.parametrize("experiment, seed", [run for run in TRAINED if run[0] in GATES])

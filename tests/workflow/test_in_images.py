@@ -19,6 +19,11 @@ def test_in_the_paxml_image(file, tmp_path):
     run_tests("paxml", file, tmp_path)
 
 
+@pytest.mark.parametrize("image", ["flax", "paxml"])
+def test_the_stand_in_and_the_watcher(image, tmp_path):
+    run_tests(image, "test_watcher.py", tmp_path, DALISUITE_STAND_IN="1")
+
+
 @pytest.mark.slow
 def test_the_views_in_pytorch_and_tensorflow(tmp_path):
     run_tests("peers", "test_views.py", tmp_path)

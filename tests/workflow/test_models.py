@@ -160,17 +160,21 @@ def test_all_of_a_backbone_is_trained_and_exported(tmp_path, framework):
     assert page_program(0, tmp_path, tmp_path / "out.onnx", *wanted) == wanted
 
 
-@pytest.mark.slow
 def test_a_model_of_ones_own_takes_its_code_along(tmp_path):
     settings = {**EXPERIMENTS["cnn"], "model": "nets/mine.py:Net", "model_args": {"width": 8}}
     folder = Folder(tmp_path / "work", {"own": settings}, datasets=DATASETS)
     draw_shapes(folder.path / "photos")
-    folder.write("nets/mine.py", "from shared.parts import Attention as Net\nprint('imported')")
-    folder.write("shared/parts.py", (CHECKOUT / "examples" / "own_model.py").read_text())
+    finding = f"import sys; sys.path.insert(0, {str(folder.path / 'lib')!r}); open('note.txt')"
+    folder.write(
+        "nets/mine.py", f"{finding}\nfrom shared.parts import Attention as Net\nprint('a')"
+    )
+    folder.write("lib/shared/parts.py", (CHECKOUT / "examples" / "own_model.py").read_text())
+    folder.write("note.txt", "")
     folder.run()
     model = copied(folder, "own", tmp_path)
-    for part in ("nets", "shared"):
-        shutil.rmtree(folder.path / part)
+    folder.write("lib/shared/parts.py", "raise SystemExit")
+    assert "other content of lib/shared/parts.py" in folder.suite("check").stdout
+    shutil.rmtree(folder.path / "nets")
     require_the_runs_predictions(model, expected(folder, "own"), tmp_path)
 
 

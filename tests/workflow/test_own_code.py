@@ -49,6 +49,7 @@ CASES = {
     "shape": ({**QUICK, "model": "mine.py:TooWide"}, r"line 10, .*\(2, 11\); return .*\(2, 10\)"),
     "leak": ({**QUICK, "model": "mine.py:Leaky"}, "mine.py line 18, .*padding would leak"),
     "error": ({**QUICK, "model": "mine.py:Raises"}, "mine.py line 31, .*cannot reshape"),
+    "syntax": ({**QUICK, "model": "imports.py:Net"}, "layers.py line 2, .*SyntaxError"),
     "augment": ({**QUICK, "augment": "mine.py:to_float"}, "mine.py line 34, .*uint8"),
     "flag": ({**SCRIPT, "args": ["--absent"]}, "ended with code 2: .*unrecognized arguments"),
     "tag": (
@@ -66,6 +67,8 @@ CASES = {
 def folder(tmp_path_factory):
     folder = Folder(tmp_path_factory.mktemp("own"), {name: case[0] for name, case in CASES.items()})
     folder.write("mine.py", MISTAKES)
+    folder.write("imports.py", "from layers import Net")
+    folder.write("layers.py", "\nclass Net(:")
     folder.run(code=1)
     return folder
 
@@ -80,10 +83,3 @@ def test_a_mistake_is_named(folder, case):
 
 def test_a_run_under_its_floor_is_not_trained_again(folder):
     assert folder.planned().isdisjoint({"floor", "tag"})
-
-
-def test_a_syntax_error_stops_the_run_before_any_job(tmp_path):
-    folder = Folder(tmp_path, {"net": {**QUICK, "model": "mine.py:Net"}})
-    folder.write("mine.py", "from layers import Net")
-    folder.write("layers.py", "\nclass Net(:")
-    assert "layers.py line 2: " in folder.run(code=2).stderr and not folder.results.exists()

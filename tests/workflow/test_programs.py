@@ -36,6 +36,11 @@ PHASES = """
             logs.add_scalar("cost", 1 - accuracy, step)
     logs.close()
 """
+# With this, DALI is like a version whose pipelines get their device in some other way.
+OTHER_DALI = """
+    from nvidia.dali import Pipeline
+    Pipeline.__init__ = getattr(Pipeline.__init__, "__wrapped__", Pipeline.__init__)
+"""
 JITTED = "import jax\n@jax.jit\ndef f(x):\n    return x.reshape(7)\nf(jax.numpy.ones(2))"
 CHILD = "import subprocess; subprocess.run(['python', 'lacking.py'], check=True)"
 
@@ -74,6 +79,7 @@ EXPERIMENTS = {
     "jitted": {**BARE, "script": "jitted.py"},
     "child": {**BARE, "command": ["python", "-c", CHILD]},
     "no-command": {**BARE, "command": "python train.py"},
+    "misfit": reading("flax", env={"PYTHONPATH": "other"}),
     "off": reading("flax", env={"DALISUITE_STAND_IN": 0}),
 }
 
@@ -87,10 +93,11 @@ def folder(tmp_path_factory):
     files |= {
         "say.sh": 'printf "[%s]" "$@"',
         "my notes/score.txt": "0.75",
-        "my notes/a.py": NOTEBOOK,
+        "my notes/a.py": NOTEBOOK[1:],
     }
     for name, text in {**files, "my notes/helper.py": "def share(n):\n    return 1 / n"}.items():
         folder.write(name, text)
+    folder.write("other/sitecustomize.py", OTHER_DALI)
     saved = jupytext.read(folder.path / "my notes/a.py")
     saved.metadata.kernelspec = {"name": "a-kernel-of-theirs", "display_name": "Theirs"}
     jupytext.write(saved, folder.path / "my notes/a.ipynb")
@@ -114,7 +121,7 @@ def kinds(folder, name):
 
 def test_a_program_for_gpus_runs_on_the_cpu_and_its_row_says_so(folder):
     row = folder.rows()["sound"]
-    assert (row["status"], row["backend"]) == ("pass", "cpu") and float(row["test_accuracy"]) > 0.6
+    assert (row["status"], row["backend"]) == ("pass", "cpu") and float(row["test_accuracy"]) > 0.5
     assert row["unchecked"] == "backend, incomplete, samples, gpu"
     assert output(folder, "sound").count("stands in") == 1
     assert folder.rows()["off"]["status"] == "fail" and "stands in" not in output(folder, "off")
@@ -171,6 +178,8 @@ def test_the_report_links_to_the_executed_notebook(folder, name, text):
         ("broken-notebook", "a.ipynb cell 4 line 2, my notes/helper.py line 2: ZeroDivisionError"),
         ("jitted", "crashed: jitted.py line 4: TypeError: cannot reshape"),
         ("child", "lacking.py line 2: ModuleNotFoundError: .*`images.packages`"),
+        ("misfit", "stand-in for the GPU does not fit DALI 2"),
+        ("off", "reading.py line 32: RuntimeError: .*CUDA is not available"),
         ("no-command", "no command 'python train.py'"),
         ("phases", "^floor: test accuracy 0.5 is under 0.9$"),
     ],

@@ -1,9 +1,10 @@
 """What a rerun does, and what it leaves alone. Each test has its own copy of a finished folder."""
 
+import os
 import shutil
 
 import pytest
-from working import QUICK, Folder, copy_checkout, draw_images, suite
+from working import QUICK, Folder, copy_checkout, draw_images, suite, table
 
 from dalisuite.results.check import check_results
 
@@ -157,6 +158,12 @@ def test_a_run_without_its_weights_is_not_done(folder):
     assert reasons(folder)["net"].startswith("weights: ") and folder.planned() == {"net"}
 
 
+def test_weights_damaged_in_place_are_noticed(folder):
+    file = folder.run_folder("net") / "model/model.safetensors"
+    file.write_bytes(file.read_bytes()[:-4] + b"1234")
+    assert reasons(folder)["net"].endswith("or changed") and folder.planned() == {"net"}
+
+
 def test_asking_for_one_run_prints_its_result(folder):
     done = folder.run("results/runs/script/seed-3/run.json")
     assert done.stdout.splitlines()[-2].split()[:2] == ["script", "3"]
@@ -189,17 +196,68 @@ def test_reference_keeps_the_baseline_that_it_replaces(folder):
     assert (folder.results / "previous/reference/plan.json").read_bytes() == old
 
 
-def test_an_edit_to_a_users_file_or_its_import_reruns_only_what_uses_it(folder):
-    append(folder.path / "nearest_mean.py", "import helpers.more\n")
-    folder.write("helpers/more.py", "")
+READS = """
+import sys; sys.path.append("lib")
+import more
+open("settings.txt").read()
+open("written.txt", "w").write(str(id(sys))); open("written.txt").read()
+try: open("optional.txt")
+except OSError: pass
+"""
+
+
+def test_what_a_program_read_is_part_of_its_name_and_what_it_wrote_is_not(folder):
+    append(folder.path / "nearest_mean.py", READS)
+    for name in ("lib/more.py", "lib/unused.py", "settings.txt"):
+        folder.write(name, "")
     assert folder.planned() == {"script"}
-    folder.run("results/runs/script/seed-0/run.json")
-    append(folder.path / "helpers/more.py")
-    assert reasons(folder)["script"] == "stale: made with other own code"
+    folder.run()
+    for name in ("lib/unused.py", "written.txt"):
+        append(folder.path / name)
+    assert reasons(folder)["script"] == ""
+    for name in ("settings.txt", "optional.txt", "lib/more.py"):
+        folder.write(name, "# edited")
+        assert reasons(folder)["script"].startswith(f"stale: made with other content of {name}")
+    assert folder.planned() == {"script"}
+
+
+def test_a_variable_is_part_of_a_runs_name_and_a_secret_is_stored_nowhere(folder):
+    secret = {"APPTAINERENV_MY_TOKEN": "hush-hush"}
+    folder.config["select"] = ["script"]
+    folder.save()
+    folder.run(APPTAINERENV_OMP_NUM_THREADS="1", **secret)
+    facts = {row["key"]: row["value"] for row in table(folder.results, "provenance")}
+    assert facts["variables.OMP_NUM_THREADS"] == "1" and facts["made.at"].endswith("Z")
+    assert check_results(folder.results).passed and folder.planned() == {"script"}
+    files = (file for file in folder.path.rglob("*") if file.is_file())
+    assert not any(b"hush-hush" in file.read_bytes() for file in files)
+
+
+def test_a_kept_run_is_no_test_of_another_machine(folder, tmp_path):
+    old = shutil.copytree(folder.results, tmp_path / "old")
+    done = folder.suite("compare", old, "results")
+    assert done.returncode == 0 and "NOT TESTED: net, script" in done.stdout
+    assert "no regression" not in done.stdout
+    folder.write("bin/nvidia-smi", "#!/bin/sh\ncase $1 in *driver*) echo 999.1;; esac")
+    (folder.path / "bin/nvidia-smi").chmod(0o755)
+    driver = {"PATH": f"{folder.path}/bin:{os.environ['PATH']}"}
+    assert "warning: machine: " in folder.suite("check", **driver).stdout
+    assert "rule train" not in folder.run(**driver).output
+    assert "-> 999.1" in folder.rows()["net"]["warnings"]
+    assert folder.suite("compare", old, "results", **driver).returncode == 1
+
+
+def test_a_failed_run_never_takes_the_place_of_a_passing_one(folder):
+    good = (folder.run_folder("script") / "run.json").read_text()
+    for scale in ("nan", "0.1", "0.2"):
+        folder.change("script", args=["--scale", scale])
+        folder.run(code=1)
+    assert (folder.results / "previous/script/seed-0/run.json").read_text() == good
 
 
 def test_only_code_that_jobs_run_makes_them_stale(folder, checkout):
-    append(checkout / "src/dalisuite/results/plots.py")
+    for module in ("results/plots", "training/pretrained/dinov2", "formats/backbones"):
+        append(checkout / f"src/dalisuite/{module}.py")
     assert folder.planned() == set()
     append(checkout / "src/dalisuite/training/flax/train.py")
     assert "stale: made with other code" in folder.suite("check").stdout

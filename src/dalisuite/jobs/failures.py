@@ -2,22 +2,23 @@
 
 import os
 import traceback
-from collections.abc import Callable
+
+from dalisuite.jobs.reads import Reads
 
 
-def place_of(error: BaseException, is_local: Callable[[str], bool]) -> str | None:
+def place_of(error: BaseException, reads: Reads) -> str | None:
     """The user's last line in the traceback."""
     lines = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError) and error.filename:
         lines.append((error.filename, error.lineno))
     for file, number in reversed(lines):
-        if os.path.isfile(file) and is_local(os.path.abspath(file)):
-            return shown(file, number)
+        if os.path.isfile(file) and reads.is_local(os.path.abspath(file)):
+            return shown(file, number, reads)
     return None
 
 
-def shown(file: str, line: int | None) -> str:
-    near = os.path.relpath(file)
+def shown(file: str, line: int | None, reads: Reads) -> str:
+    near = os.path.relpath(file, reads.working)
     return f"{file if near.startswith('..') else near} line {line}"
 
 

@@ -34,7 +34,7 @@ def _split(job: Job, source: str) -> str:
 
 
 def _write_batches(job: Job) -> None:
-    """A line for each iterator, with a digest of each of its batches."""
+    """A line for each iterator, with the digests of its batches."""
     digests = defaultdict(list)
     for note in notes.of_kind(job.folder, "batch"):
         digests[str(note["of"])].append(note["digest"])

@@ -45,7 +45,7 @@ def note_error(error: BaseException, cell: str = "") -> None:
     frames = traceback.extract_tb(error.__traceback__)
     if cell and (lines := [frame.lineno for frame in frames if "ipykernel_" in frame.filename]):
         cell += f" line {lines[0]}"
-    place = ", ".join(filter(None, [cell, place_of(error, reads.is_local)]))
+    place = ", ".join(filter(None, [cell, place_of(error, reads)]))
     notes.add(
         reads.run,
         "raised",

@@ -23,6 +23,7 @@ _PACKAGES = re.compile(r"jax|jaxlib|nvidia.dali.*|flax|optax|numpy|paxml|praxis|
 
 def run(job: Job) -> dict[str, Any]:
     """The run's part of `run.json`."""
+    os.environ["PATH"] += ":/usr/bin"  # for `sh`, which the `!` of a notebook looks for
     command, load_before = _command(job), machine.load()
     (job.folder / "logs").mkdir()
     for word in [*job.given.get("command", ()), *job.given.get("args", ())]:

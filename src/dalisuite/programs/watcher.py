@@ -18,7 +18,7 @@ from dalisuite.programs.wrapping import around
 _READERS = {"Caffe2", "Caffe", "File", "TFRecord", "Webdataset"}
 _SOURCES = ("path", "paths", "file_root", "file_list", "files")
 _DIGESTED_BYTES = 1 << 17
-"""For each batch on average. Of large batches only some are digested, and of all their names."""
+"""For each batch on average. So of large batches, the first and every so many are digested."""
 _numbers = itertools.count()
 
 
@@ -72,7 +72,7 @@ class _Watch:
     def __init__(self, run: Path) -> None:
         self._run, self._number = run, next(_numbers)
         self.is_prefetching = self._is_broken = self._is_resumed = False
-        self._names: list[list[bytes]] = []
+        self._names: list[list[int]] = []
         self._hashes: list[array[int]] = []
         self._readers: list[dict[str, Any]] = []
         self._expected = self._batches = self._digested = 0
@@ -105,7 +105,7 @@ class _Watch:
         if not self._hashes[0]:
             self._expected = _due(iterator, self._readers)
         for hashes, names in zip(self._hashes, self._names, strict=True):
-            hashes.extend(map(hash, names))
+            hashes.extend(names)
         drops_next = iterator._advance_and_check_drop_last(dry_run=True, end_iteration=False)
         if drops_next or iterator._counter >= iterator._size:
             # With `size=`, a program may end its passes early on purpose.
@@ -114,12 +114,13 @@ class _Watch:
     def end_pass(self, is_whole: bool, iterator: Any = None) -> None:
         if not (self._hashes and self._hashes[0]):
             return
-        distinct = [np.unique(np.frombuffer(hashes, np.int64)) for hashes in self._hashes]
-        delivered, self._hashes = sum(map(len, self._hashes)), [array("q") for _ in distinct]
-        pairs = itertools.combinations(zip(self._readers, distinct, strict=True), 2)
+        parts = [np.frombuffer(hashes, np.int64) for hashes in self._hashes]
+        pairs = itertools.combinations(zip(self._readers, parts, strict=True), 2)
         # Without padding, a reader runs on into the next shard. That is a fault of the epoch.
-        shared = [np.isin(a, b).sum() for (x, a), (y, b) in pairs if x["shard"] == y["shard"]]
-        seen = len(distinct[0] if len(distinct) == 1 else np.unique(np.concatenate(distinct)))
+        shared = [len(np.intersect1d(a, b)) for (x, a), (y, b) in pairs if x["shard"] == y["shard"]]
+        delivered, self._hashes = np.concatenate(parts), [array("q") for _ in parts]
+        delivered.sort()  # in place, where `np.unique` would take three times the memory
+        repeated = int(np.count_nonzero(delivered[1:] == delivered[:-1]))
         notes.add(
             self._run,
             "pass",
@@ -127,22 +128,21 @@ class _Watch:
             is_whole=is_whole and not self._is_resumed,
             drops=iterator is not None and iterator._last_batch_policy.name == "DROP",
             expected=self._expected,
-            seen=seen,
-            repeated=delivered - seen,
-            shared=int(max(shared, default=0)),
+            seen=len(delivered) - repeated,
+            repeated=repeated,
+            shared=max(shared, default=0),
         )
         self._is_resumed = False
 
     def _digest(self, batch: dict[str, Any]) -> None:
-        # A name starts with a path, which differs from run to run.
-        ends = (name.rpartition(b"/")[2] for names in self._names for name in names)
-        digest, self._batches = zlib.crc32(b"".join(ends)), self._batches + 1
-        if self._digested <= _DIGESTED_BYTES * (self._batches - 1):
-            for shard in (shard for part in batch.values() for shard in part.addressable_shards):
-                digest = zlib.crc32(np.ascontiguousarray(shard.data), digest)
-                self._digested += shard.data.nbytes
-        shard_ids = [reader["shard"] for reader in self._readers]
-        notes.add(self._run, "batch", of=[self._number, shard_ids], digest=f"{digest:08x}")
+        digest, self._batches = 0, self._batches + 1
+        if self._digested > _DIGESTED_BYTES * (self._batches - 1):
+            return
+        for shard in (shard for part in batch.values() for shard in part.addressable_shards):
+            digest = zlib.crc32(np.ascontiguousarray(shard.data), digest)
+            self._digested += shard.data.nbytes
+        iterator = [self._number, [reader["shard"] for reader in self._readers]]
+        notes.add(self._run, "batch", of=iterator, digest=f"{self._batches}:{digest:08x}")
 
 
 def _readers(pipe: Any) -> list[Any]:
@@ -188,16 +188,16 @@ def _due(iterator: Any, readers: list[dict[str, Any]]) -> int:
     return sum(records * (int(n) + 1) // shards - records * int(n) // shards for n in set(now))
 
 
-def _names(outputs: Any) -> list[bytes]:
-    """Of a batch's samples, from the first output that has kept them."""
+def _names(outputs: Any) -> list[int]:
+    """A hash of each sample's name, from the first output that has kept them."""
     for tensors in outputs:
         if _name(tensors[0]) and all(names := list(map(_name, tensors))):
             return names
     return []
 
 
-def _name(tensor: Any) -> bytes:
+def _name(tensor: Any) -> int:
     try:
-        return tensor.source_info().encode()
+        return hash(tensor.source_info())  # 0 for no name
     except UnicodeDecodeError as error:  # DALI 1.53 lets a record's first bytes follow its key
-        return bytes(error.object)
+        return hash(error.object)

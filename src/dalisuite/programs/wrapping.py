@@ -1,6 +1,7 @@
 """Put a function around one of DALI's methods."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ def around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
         def wrapped(*arguments: Any, **named: Any) -> Any:
             return wrapper(original, *arguments, **named)
 
+        wrapped.__signature__ = inspect.signature(original)  # type: ignore[attr-defined]
         setattr(owner, name, wrapped)
 
     return replace

@@ -27,6 +27,7 @@ _SYSTEM = {
 def enter(image: Image, program: Sequence[str], folders: Sequence[Path] = ()) -> NoReturn:
     """With no GPU, the stand-in serves what a person starts here."""
     command = command_in(image, program, folders)
+    os.environ.setdefault("APPTAINERENV_APPEND_PATH", "/usr/bin")  # for `sh`
     if image.flavour == "cpu" and os.environ.get("DALISUITE_STAND_IN") != "0":
         path = [shared_code() / "dalisuite/programs/site", shared_code()]
         os.environ["APPTAINERENV_PYTHONPATH"] = os.pathsep.join(map(str, path))

@@ -58,8 +58,9 @@ def _in_batches(old: Outcome, new: Outcome) -> Divergence | None:
         return None
     before, after = ([line.split() for line in file.read_text().splitlines()] for file in files)
     for number, batches in enumerate(zip(before, after, strict=False), 1):
-        for step, (a, b) in enumerate(zip(*batches, strict=False), 1):
+        for a, b in zip(*batches, strict=False):
             if a != b:
+                step = min(int(entry.partition(":")[0]) for entry in (a, b))
                 place = f"the data that DALI delivered, by batch {step} of iterator {number}"
                 return Divergence(step, place)
     return None

@@ -50,13 +50,13 @@ def blamed(job: Job, key: str, loaded: Any = None) -> Iterator[None]:
         if key not in job.named_files:
             raise
         words = " ".join(str(error).split()) if isinstance(error, InputError) else words_of(error)
-        place = place_of(error, job.reads.is_local) or _definition(loaded) or job.named_files[key]
+        place = place_of(error, job.reads) or _definition(job, loaded) or job.named_files[key]
         raise Crash(f"{place}, in the {key} {job.given[key]}: {words}", cause_of(error)) from None
 
 
-def _definition(loaded: Any) -> str | None:
+def _definition(job: Job, loaded: Any) -> str | None:
     with suppress(TypeError, OSError):
-        return shown(inspect.getfile(loaded), inspect.getsourcelines(loaded)[1])
+        return shown(inspect.getfile(loaded), inspect.getsourcelines(loaded)[1], job.reads)
     return None
 
 
