@@ -28,7 +28,7 @@ Row = tuple[str, float, float | None]
 
 def measure_training(settings: dict[str, Any], table: Path) -> None:
     _WORK.mkdir(parents=True, exist_ok=True)
-    rows = [*_scheduling(), *_nothing_to_do(), *_seeds(), *_image_overhead(settings)]
+    rows = [*_scheduling(), *_nothing_to_do(), *_seeds(), *_image_overhead(settings), *_watcher()]
     write_text(
         table,
         tsv.render(
@@ -128,3 +128,15 @@ def _image_overhead(settings: dict[str, Any]) -> Iterator[Row]:
 
         ours, theirs = _in_turns(lambda: anew(inside), lambda: anew(outside, env=bare), repeats=3)
     yield "flax-cnn in its image / outside", ours / theirs, 1.1
+
+
+def _watcher() -> Iterator[Row]:
+    print("training: flax-example, watched and unwatched", flush=True)
+
+    def wall_s(watch: bool) -> float:
+        chosen = ["select=[flax-example]", f"experiments={{flax-example: {{watch: {watch}}}}}"]
+        _run("--forcerun", "train_flax", "--config", *chosen)
+        return float(tables.read_table(_WORK / "results", "performance")[0]["wall_s"])
+
+    watched, unwatched = _in_turns(lambda: wall_s(True), lambda: wall_s(False), repeats=5)
+    yield "flax-example watched / unwatched", watched / unwatched, 1.05
