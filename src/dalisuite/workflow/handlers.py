@@ -68,7 +68,8 @@ def _hand_over(folder: Path, again: bool) -> None:
     if (folder / runs.RECORD).exists() and not (folder / runs.RECORD_COPY).exists():
         with replacing(folder / runs.RECORD_COPY) as scratch:
             shutil.copyfile(folder / runs.RECORD, scratch)
-    if again and runs.has_finished(folder):
+    if again and any(map(runs.has_finished, (folder, runs.previous_folder(folder)))):
+        folder.mkdir(parents=True, exist_ok=True)
         (folder / runs.AGAIN).touch()
     else:
         (folder / runs.AGAIN).unlink(missing_ok=True)
