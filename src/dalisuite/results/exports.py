@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from xml.etree import ElementTree
 
+from dalisuite.common.files import write_text
 from dalisuite.common.text import printable
 from dalisuite.results import tables
 from dalisuite.results.check import Check
@@ -49,35 +52,63 @@ def sweeps(rows: Rows) -> str:
 
 
 def markdown(check: Check) -> str:
-    def text(value: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>|&~$!#@]", lambda m: f"&#{ord(m[0])};", printable(value))
-
     rows = tables.rows_of("accuracy", check.verdicts)
-    columns = [*_shown(rows), "reason"]
-    cells = [[text(row[column]) for column in columns] for row in rows]
-    table = [f"| {' | '.join(row)} |" for row in [columns, ["---"] * len(columns), *cells]]
     remarks = [*check.problems, *(f"warning: {doubt}" for doubt in check.doubts)]
     remarks += [*notes(rows, "warnings", "warning"), *notes(rows, "unchecked", "not checked")]
     remarks += [f"Judged by {check.basis}."] if check.basis else []
-    lines = [f"## {check.headline}", "", *table, "", *(f"- {text(note)}" for note in remarks)]
+    return markdown_page(check.headline, [*_shown(rows), "reason"], rows, remarks)
+
+
+def markdown_page(headline: str, columns: Sequence[str], rows: Rows, remarks: Sequence[str]) -> str:
+    def text(value: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|&~$!#@]", lambda m: f"&#{ord(m[0])};", printable(value))
+
+    cells = [[text(row[column]) for column in columns] for row in rows]
+    table = [f"| {' | '.join(row)} |" for row in [columns, ["---"] * len(columns), *cells]]
+    lines = [f"## {headline}", "", *table, "", *(f"- {text(note)}" for note in remarks)]
     return "\n".join(lines).rstrip() + "\n"
 
 
+@dataclass(frozen=True)
+class Case:
+    """One test of a JUnit file."""
+
+    group: str
+    name: str
+    failure: str
+    output: Sequence[str] = ()
+
+
 def junit(check: Check) -> str:
-    cases: list[tuple[str, str, str, Sequence[object]]] = [
-        (v.run.experiment, f"seed-{v.run.seed}", v.reason, v.warnings) for v in check.verdicts
+    def case(group: str, name: str, reason: str, warnings: Sequence[object]) -> Case:
+        lines = [f"warning: {text}" for text in warnings]
+        return Case(group, name, reason or ("; ".join(lines) if check.is_strict else ""), lines)
+
+    cases = [
+        case(v.run.experiment, f"seed-{v.run.seed}", v.reason, v.warnings) for v in check.verdicts
     ]
     if check.problems or check.doubts:
-        cases.append(("tables", "agree with the logs", "; ".join(check.problems), check.doubts))
+        cases.append(case("tables", "agree with the logs", "; ".join(check.problems), check.doubts))
+    return junit_page(cases)
+
+
+def junit_page(cases: Sequence[Case]) -> str:
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name="dalisuite", tests=str(len(cases)))
-    for group, name, reason, warnings in cases:
+    for each in cases:
+        group, name = printable(each.group), printable(each.name)
         case = ElementTree.SubElement(suite, "testcase", classname=group, name=f"{group} {name}")
-        lines = [printable(f"warning: {text}") for text in warnings]
-        if failure := reason or (check.is_strict and "; ".join(lines)):
-            ElementTree.SubElement(case, "failure", message=printable(failure))
-        if lines:
-            ElementTree.SubElement(case, "system-out").text = "\n".join(lines)
+        if each.failure:
+            ElementTree.SubElement(case, "failure", message=printable(each.failure))
+        if each.output:
+            ElementTree.SubElement(case, "system-out").text = "\n".join(map(printable, each.output))
     suite.attrib |= {"failures": str(len(suite.findall("*/failure"))), "errors": "0"}
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="unicode", xml_declaration=True) + "\n"
+
+
+def write(path: Path, text: str) -> None:
+    if path.exists() and not path.is_file():  # such as /dev/stdout
+        path.write_text(text, encoding="utf-8")
+    else:
+        write_text(path.resolve(), text)

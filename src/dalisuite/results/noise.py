@@ -51,9 +51,39 @@ def speed_margin(old: Sequence[float], new_seeds: int) -> float:
     return math.hypot(math.log1p(-_SPEED_NOISE), of_seeds)
 
 
+def nightly_accuracy_margin(nights: Sequence[Sequence[float]], seeds: int, samples: int) -> float:
+    """The largest drop in mean accuracy from some nights, each a list of seeds, by chance."""
+    before = statistics.fmean(map(statistics.fmean, nights))
+    margin = _night_margin(nights, seeds, binomial_variance(before, samples))
+    variance = max(binomial_variance(p, samples) for p in (before, max(0, before - margin / 2)))
+    return min(_night_margin(nights, seeds, variance), _COLLAPSE * before)
+
+
+def nightly_speed_margin(nights: Sequence[Sequence[float]], seeds: int) -> float:
+    """The same for logarithms of speed."""
+    return math.hypot(math.log1p(-_SPEED_NOISE), _night_margin(nights, seeds, 0.0))
+
+
+def _night_margin(nights: Sequence[Sequence[float]], seeds: int, least_variance: float) -> float:
+    """Nights may be copies of each other, so more of them never count as more seeds."""
+    distinct = list(dict.fromkeys(map(tuple, nights)))
+    old_seeds = max(map(len, distinct))
+    of_runs = max(least_variance, _variance([value for night in distinct for value in night]))
+    of_nights = _variance([statistics.fmean(night) for night in distinct])
+    variance = max(of_runs * (1 / old_seeds + 1 / seeds), of_nights * (1 + 1 / len(distinct)))
+    freedom = old_seeds - 1 + len(distinct) - 1 + PRIOR_SEEDS
+    return float(stdtrit(freedom, 1 - FALSE_ALARMS)) * math.sqrt(variance)
+
+
+def _variance(values: Sequence[float]) -> float:
+    """`statistics.variance` works in exact fractions, which is too slow for a year of nights."""
+    mean = statistics.fmean(values)
+    return sum((value - mean) ** 2 for value in values) / max(1, len(values) - 1)
+
+
 def load_allowance(old: Sequence[float], new: Sequence[float]) -> float:
     """The logarithm of the slowdown that other work explains, given its shares of the cores."""
-    before, after = (max(0.01, 1 - statistics.mean(shares)) for shares in (old, new))
+    before, after = (max(0.01, 1 - statistics.fmean(shares)) for shares in (old, new))
     # A share is a mean over the job, so the old runs may have trained in a quieter spell.
     return math.log(max(1.0, min(1.0, 2 * before) / after))
 
