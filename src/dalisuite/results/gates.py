@@ -11,7 +11,7 @@ from dalisuite.formats import runs
 from dalisuite.formats.plans import Run, machine_changes
 from dalisuite.results import doubts, packs, programs
 from dalisuite.results.outcome import Outcome, read_outcome
-from dalisuite.results.reasons import Doubt, Gate, Reason, as_cell
+from dalisuite.results.reasons import Doubt, Gate, Reason, as_cell, of_job
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def judge(results: Path, run: Run, is_copy: bool = False) -> Verdict:
     judging += [_scored_all] if run.is_program and outcome.curve("test", "samples") else []
     reasons = faults + [reason for gate in judging for reason in gate(outcome)]
     warnings = doubts.warnings(outcome) if outcome.version > 1 else ()
-    warnings += (*programs.warnings(outcome), *_machine(outcome))
+    warnings += (*programs.warnings(outcome), *of_job(outcome.record), *_machine(outcome))
     return Verdict(outcome, tuple(reasons), warnings, is_faulty=bool(faults))
 
 

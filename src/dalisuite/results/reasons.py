@@ -5,14 +5,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
-from dalisuite.formats.runs import Cause
+from dalisuite.formats.runs import Cause, Record
 
 Gate = StrEnum(
     "Gate",
     "MISSING CRASHED DAMAGED STALE DATA WEIGHTS LOGS INCOMPLETE NON_FINITE SAMPLES AUDIT BACKEND "
     "TAG FLOOR TABLES GPU",
 )
-Doubt = StrEnum("Doubt", "CHANCE OVERLAP UNTESTED HOLD_OUT SHUFFLE MACHINE EPOCH PADDING SHARDS")
+Doubt = StrEnum(
+    "Doubt",
+    "CHANCE OVERLAP UNTESTED HOLD_OUT SHUFFLE MACHINE EPOCH PADDING SHARDS "
+    "SOFTMAX STATISTICS DRAWN_ONCE FIXED_SEED UNSEEDED",
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,13 @@ class Reason:
 
     def __str__(self) -> str:
         return f"{self.brief} (see {self.see})" if self.see else self.brief
+
+
+def of_job(record: Record | None) -> list[Reason]:
+    """The warnings that a job left in its `run.json`. A later release may know more kinds."""
+    kinds = {_word(kind): kind for kind in Doubt}
+    stored = (record or {}).get("warnings", [])
+    return [Reason(kinds.get(each["kind"]), each["text"]) for each in stored]
 
 
 def as_cell(reasons: Iterable[Reason]) -> str:
