@@ -8,19 +8,25 @@ from packaging.version import Version
 
 from dalisuite.cli import trials as commands
 from dalisuite.errors import InputError
+from dalisuite.plan.config import resolve
+from dalisuite.plan.planner import Planner
 from dalisuite.runtime import cache, link_packages, resolver
 from dalisuite.runtime.images import choose_image
 from dalisuite.runtime.installers import uv_reason
+from dalisuite.trials import axes
 from dalisuite.trials.bisection import narrow
 from dalisuite.trials.divergence import first_divergence
-from dalisuite.trials.stacks import TRIALS, Stack, axes_of, grid
+from dalisuite.trials.stacks import TRIALS, Stack, planner_of
+
+
+def stacks_of(words):
+    return [tuple(map(str, each)) for each in axes.grid(axes.axes_of(map(axes.package, words)))]
 
 
 def test_a_package_named_twice_is_an_axis():
-    axes = axes_of(["DALI==2.3.0", "jax==0.9.2", "nvidia_dali_cuda120", "Jax == 0.9.2"])
-    assert grid(axes) == [
+    assert stacks_of(["DALI==2.3.0", "jax==0.9.2", "nvidia_dali_cuda130", "Jax == 0.9.2"]) == [
         ("nvidia-dali-cuda120==2.3.0", "jax==0.9.2"),
-        ("nvidia-dali-cuda120", "jax==0.9.2"),
+        ("nvidia-dali-cuda130", "jax==0.9.2"),
     ]
 
 
@@ -28,20 +34,80 @@ def test_a_package_named_twice_is_an_axis():
     "words, message",
     [
         (["jax=0.9"], "is not a requirement"),
-        (["jax @ file:///wheels/jax.whl"], "Locks hold no addresses"),
+        (["jax @ file:///wheels/jax.whl"], "neither a git commit nor a wheel"),
+        (["jax @ flax-1.0-py3-none-any.whl"], "that wheel holds flax"),
+        (["jax @ git+https://me:word@example.org/jax"], "holds a login"),
         (["jax\n--index-url x"], "is not a requirement"),
         ([f"{name}=={v}" for name in "abc" for v in range(5)], "125 stacks"),
     ],
 )
 def test_bad_requirements_are_refused(words, message):
     with pytest.raises(InputError, match=message):
-        axes_of(words)
+        stacks_of(words)
 
 
 def test_each_stack_has_a_plain_folder_of_its_own():
     folders = [Stack([text]).folder for text in ("jax<1", "jax>1", "jax==1", "jax==1.*", "jax")]
     assert len(set(folders)) == 5 and {folder.parent for folder in folders} == {TRIALS}
     assert not set("<>=*") & set("".join(map(str, folders)))
+
+
+def test_a_long_stack_gets_a_short_name_of_its_own():
+    wheels = [f"{'deep/' * 9}{side}/team-1.0-py3-none-any.whl" for side in ("old", "new")]
+    commit = f"team @ git+https://example.org/a/team@{'0123456789' * 4}"
+    names = [Stack(words).name for words in ([wheels[0]], [wheels[1]], [commit], ["jax==1"] * 40)]
+    assert len(set(names)) == 4 and max(map(len, names)) <= 60
+    assert names[0].startswith("team-1.0.whl #") and names[2].startswith("team @ team@01234567 #")
+
+
+def test_a_file_is_never_taken_for_a_package(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "needs").write_text("einops")
+    (tmp_path / "team").mkdir()
+    (tmp_path / "team/pyproject.toml").touch()
+    assert stacks_of(["requirements.txt", "uv.lock"]) == [("-r requirements.txt",), ("-r uv.lock",)]
+    for word, message in {"needs": "is a file here", "team": "a project's folder"}.items():
+        with pytest.raises(InputError, match=message):
+            commands.try_stacks([word])
+    with pytest.raises(InputError, match="images.packages.flax: needs is a file here"):
+        choose_image("flax", "cpu", None, ["needs"])
+
+
+def test_every_kind_of_choice_is_an_axis_and_paths_count_from_here(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name in ("a.txt", "a.yaml", "b.yaml", "own.sif"):
+        (tmp_path / name).touch()
+    commands.try_stacks(
+        "--env A=1 -r a.txt --configfile a.yaml b.yaml jax --env=A=2 --image paxml=own.sif "
+        "--directory work -n".split()
+    )
+    assert capsys.readouterr().out.splitlines()[1:] == [
+        f"  jax -r ../a.txt --image paxml=../own.sif A={value}" for value in (1, 2)
+    ]
+    for words, message in {
+        "--env A": "NAME=VALUE",
+        "--env A-B=1": "cannot be a variable",
+        "--image torch=own.sif": "flax=PATH",
+        "--image flax=lost.sif": "does not exist",
+    }.items():
+        with pytest.raises(InputError, match=message):
+            commands.try_stacks(words.split())
+
+
+@pytest.mark.parametrize(
+    "device, given, flags",
+    [
+        ("cpu", {}, None),
+        ("gpu", {}, "--xla_gpu_deterministic_ops=true"),
+        ("gpu", {"XLA_FLAGS": "--a"}, "--a --xla_gpu_deterministic_ops=true"),
+        ("gpu", {"XLA_FLAGS": "--xla_gpu_deterministic_ops=0"}, "--xla_gpu_deterministic_ops=0"),
+    ],
+)
+def test_a_trial_on_a_gpu_asks_for_deterministic_operations(device, given, flags):
+    locked = Planner(resolve({"device": device}), gpus=2)
+    job = planner_of(Stack(env=given), locked).job("flax-cnn", 0)
+    assert job["given"].get("env", {}).get("XLA_FLAGS") == flags
+    assert "env" not in locked.settings("flax-cnn")
 
 
 def test_bad_usage_is_refused_and_a_dry_run_writes_nothing(tmp_path, monkeypatch, capsys):
@@ -69,6 +135,21 @@ def test_releases_come_in_order_and_without_previews(tmp_path, monkeypatch):
     found = resolver.releases_between(image, NAME, Version("1.0"), Version("2.1"))
     assert list(map(str, found)) == ["1.2", "1.9.post1", "1.10", "2.0"]
     assert str(resolver.newest(image, NAME)) == "2.1"
+
+
+def test_local_builds_post_releases_and_nightlies_are_releases_too(tmp_path, monkeypatch):
+    versions = "1.0 1.0+cu12 1.0+cu13 1.0.post1 1.0.post2 1.1.dev1 1.1.dev2 1.1 1.1+cu12".split()
+    for version in versions:
+        monkeypatch.setenv("UV_INDEX", publish(tmp_path, version)["UV_INDEX"])
+    image = choose_image("flax", "cpu", None)
+
+    def between(low, high):
+        return list(map(str, resolver.releases_between(image, NAME, Version(low), Version(high))))
+
+    assert between("1.0", "1.1+cu12") == [*versions[1:5], "1.1"]
+    assert between("1.0+cu12", "1.1.dev2") == versions[2:6]
+    for version in map(Version, versions[:4]):
+        assert resolver.newest(image, resolver.exactly(image, NAME, version)) == version
 
 
 def test_a_reason_holds_no_address():

@@ -61,7 +61,7 @@ def test_bisect_survives_a_kill_finds_the_release_and_blames_the_data(folder, in
     assert done.stdout.splitlines()[-1] == f"{NAME} 1.1 is good and 1.2 is bad"
     assert "began in the data that DALI delivered, at step 1" in done.stdout
     assert f"{NAME} 1.1 -> 1.2" in done.stdout and "1.4: regressed (known from" in done.stdout
-    assert len(ages) == 2 and ages.items() <= folder.ages("results/trials/**/run.json").items()
+    assert len(ages) == 3 and ages.items() <= folder.ages("results/trials/**/run.json").items()
     assert set(layers_dir().glob("trial-flax-*")) <= before
 
 

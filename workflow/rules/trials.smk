@@ -1,4 +1,4 @@
-# `try` and `bisect` ask for these files. A stack runs in the locked image, under its own layer.
+# `try` and `bisect` ask for these files. A stack has its own images and variables.
 from dalisuite.trials.rules import on_stack
 
 TRIAL_RUN = "results/trials/{stack,[^/]+}/runs/{experiment}/seed-{seed}/run.json"
@@ -16,6 +16,8 @@ use rule train_flax as try_flax with:
         TRIAL_RUN,
     log:
         TRIAL_LOG,
+    container:
+        ask(on_stack(placement.image))
     params:
         command=ask(on_stack(params.training_command)),
 
@@ -23,8 +25,6 @@ use rule train_flax as try_flax with:
 use rule try_flax as try_paxml with:
     wildcard_constraints:
         experiment=params.experiments_like(context, "paxml"),
-    container:
-        context.images["paxml"].link
 
 
 use rule train_flax_processes as try_flax_processes with:
@@ -39,6 +39,7 @@ use rule train_flax_processes as try_flax_processes with:
     log:
         TRIAL_LOG,
     params:
+        image=ask(on_stack(placement.image)),
         command=ask(on_stack(params.training_command)),
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import argparse
 import contextlib
 import itertools
-import sys
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dalisuite.cli.inside import Rest
+from dalisuite.common.text import printable
 from dalisuite.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,46 +23,44 @@ _MORE = "Other options go to Snakemake, such as --configfile, --config, --direct
 
 def try_stacks(arguments: Rest = None) -> None:
     """Run on other versions beside the locked ones. Exit 1 unless all are as good."""
-    from dalisuite.trials import report, stacks
-    from dalisuite.trials.cells import is_same, judge_cell
-    from dalisuite.trials.trial import train
+    from dalisuite.plan.config import resolve
+    from dalisuite.trials import axes, report, trying
 
-    parser = _parser(try_stacks, "try REQUIREMENT... [OPTIONS]")
+    parser = _parser(try_stacks, "try [REQUIREMENT...] [OPTIONS]")
     parser.add_argument_group(
         "requirements",
-        "A bare name means its newest version, and a package named twice is an axis of a grid.",
+        "Each is like jax (its newest version), jax==0.11.2, 'jax<0.12', PATH.whl or "
+        "'NAME @ git+URL@REV'. A package, -r, a variable or an image that is given twice is an "
+        "axis of a grid.",
     )
-    words, options, request = _split(parser.parse_known_args(arguments or [])[1])
-    if not words:
-        raise InputError("try needs a requirement, as in `try jax` or `try optax==0.2.8`")
-    axes = stacks.axes_of(words)
+    for flags, metavar, meaning in (
+        (("-r", "--requirement"), "FILE", "a requirements file, uv.lock or pylock.toml"),
+        (("--env",), "NAME=VALUE", "a variable for the jobs"),
+        (("--image",), "flax=PATH", "an image of your own, in place of flax or paxml"),
+    ):
+        parser.add_argument(*flags, action="append", default=[], metavar=metavar, help=meaning)
+    given, rest = parser.parse_known_args(arguments or [])
+    words, options, request = _split(rest)
+    way_back = Path(os.path.relpath(Path.cwd(), request.folder.resolve()))
+    words += [f"-r {file}" for file in given.requirement]
+    choices = [axes.package(word, way_back) for word in words]
+    choices += [axes.image(word, way_back) for word in given.image]
+    for variable in map(axes.variable, given.env):
+        try:
+            resolve({"env": {variable.key: variable.value}})
+        except InputError as error:
+            raise InputError(f"--env: {error}") from None
+        choices.append(variable)
+    if not (chosen := axes.axes_of(choices)):
+        raise InputError("try needs a requirement, as in `try jax` or `try -r requirements.txt`")
     if request.only_looks:
-        print("Would try, beside the locked stack:", *map(" ".join, stacks.grid(axes)), sep="\n  ")
+        stacks = (printable(" ".join(map(str, each))) for each in axes.grid(chosen))
+        print("Would try, beside the locked stack:", *stacks, sep="\n  ")
         return
     with _trial(request, options) as trial:
-        locked, others = stacks.Stack(), []
-        for requirements in stacks.grid(axes):
-            print(f"Locking {' '.join(requirements)}", file=sys.stderr)
-            others.append(stacks.lock(requirements, trial.locked))
-        for output in (report.TABLE, report.PAGE):
-            output.unlink(missing_ok=True)
-        names = trial.experiments(others[0])
-        work = [(s, [n for n in names if not is_same(trial, locked, s, n)]) for s in others]
-        train(trial, [(locked, names), *work])
-        tried = [
-            report.Tried(
-                stack,
-                [judge_cell(trial, locked, stack, name) for name in names],
-                trial.changes(locked, stack),
-            )
-            for stack in (locked, *others)
-        ]
-        report.write_outputs(tried, axes)
-        print(f"\n{report.terminal(tried, axes)}\n")
-        if left := [name for name in trial.experiments(locked) if name not in names]:
-            print(f"Not run, since their image does not ask for these packages: {', '.join(left)}")
+        passed = trying.try_grid(trial, chosen)
     print(f"Report: {request.folder / report.PAGE}")
-    raise SystemExit(0 if report.passed(tried) else 1)
+    raise SystemExit(0 if passed else 1)
 
 
 def bisect(arguments: Rest = None) -> None:
@@ -69,6 +68,7 @@ def bisect(arguments: Rest = None) -> None:
     from packaging.version import Version
 
     from dalisuite.runtime.requirements import parse_requirement
+    from dalisuite.runtime.wishes import normal
     from dalisuite.trials import bisection
 
     parser = _parser(bisect, "bisect PACKAGE --good V --bad V [--exact] [OPTIONS]")
@@ -77,7 +77,7 @@ def bisect(arguments: Rest = None) -> None:
     parser.add_argument("--exact", action="store_true", help="any difference is bad, however small")
     given, rest = parser.parse_known_args(arguments or [])
     words, options, request = _split(rest)
-    if len(words) != 1 or (wanted := parse_requirement(words[0])).specifier or wanted.extras:
+    if len(words) != 1 or str(wanted := parse_requirement(normal(words[0]))) != wanted.name:
         raise InputError("bisect needs one package's name, as in `bisect jax --good V --bad V`")
     if given.good == given.bad:
         raise InputError(f"--good and --bad are both {given.good}; give two versions")
@@ -100,9 +100,11 @@ def _split(arguments: list[str]) -> tuple[list[str], list[str], Request]:
 
     words = list(itertools.takewhile(lambda word: not word.startswith("-"), arguments))
     options = arguments[len(words) :]
-    if not words and "--configfile" in options[:-1]:  # or it takes all that follows for files
-        at = options.index("--configfile")
-        options[at : at + 2] = ["=".join(options[at : at + 2])]
+    if "--configfile" in options[:-1]:  # which would take all that follows for files
+        at = options.index("--configfile") + 2
+        for word in list(itertools.takewhile(lambda word: not word.startswith("-"), options[at:])):
+            if not (word.endswith((".yaml", ".yml", ".json")) and os.path.isfile(word)):
+                words.append(options.pop(options.index(word, at)))
     request = launch.parse(options)
     later = [word for word in options if word in map(str, request.options.targets)]
     return [*words, *later], [word for word in options if word not in later], request

@@ -14,7 +14,8 @@ from dalisuite.common.digests import remembered_sha256
 from dalisuite.common.files import file_sha256, value_sha256
 from dalisuite.errors import InputError
 from dalisuite.paths import PACKAGE, PROJECT
-from dalisuite.runtime.requirements import lock_entries, locked_versions, parse_requirement
+from dalisuite.runtime.requirements import lock_entries, locked_versions
+from dalisuite.runtime.wishes import Wishes, normal, read_wishes
 
 LINKER = PACKAGE / "runtime" / "link_packages.py"
 
@@ -28,7 +29,7 @@ class Image:
     source: str = ""
     """The path or address of the user's image."""
     packages: Sequence[str] = ()
-    """The requirements that make it another stack than the locked one."""
+    """The requirements, wheels and files that make it another stack than the locked one."""
     lock: str = ""
     """Where their lock is, from the working folder."""
     base_digest: str = ""
@@ -82,6 +83,15 @@ class Image:
         return [f"--python={sys.executable}", f"--python-version={self.python_version}", platform]
 
     @property
+    def wishes(self) -> Wishes:
+        return read_wishes(self.packages, self.python_version)
+
+    @property
+    def entries(self) -> dict[str, str]:
+        """Each package's line in its lock."""
+        return lock_entries(Path(self.lock or self.ingredients["wheels"]))
+
+    @property
     def versions(self) -> dict[str, str]:
         """Of its Python packages. Unknown for a user's image, and for a stack not yet locked."""
         return {} if self.source else locked_versions(Path(self.lock or self.ingredients["wheels"]))
@@ -110,7 +120,10 @@ def choose_image(name: str, flavour: str, own: str | None, packages: Sequence[st
             "in; install them in that image, or remove the key"
         )
     if packages:
-        return _with_packages(choose_image(name, flavour, None), packages)
+        try:
+            return with_packages(choose_image(name, flavour, None), packages)
+        except InputError as error:
+            raise InputError(f"config.images.packages.{name}: {error}") from None
     if own is None:
         ingredients = Image(name, flavour, "").ingredients
         return Image(name, flavour, value_sha256([file_sha256(f) for f in ingredients.values()]))
@@ -125,14 +138,11 @@ def choose_image(name: str, flavour: str, own: str | None, packages: Sequence[st
     return Image(name, "own", _content_digest(path), str(path))
 
 
-def _with_packages(base: Image, packages: Sequence[str]) -> Image:
+def with_packages(base: Image, packages: Sequence[str], lock: Path | None = None) -> Image:
     """The request names the lock, and what the lock holds names the image."""
-    try:
-        asked = sorted({str(parse_requirement(text)) for text in packages})
-    except InputError as error:
-        raise InputError(f"config.images.packages.{base.name}: {error}") from None
-    request = value_sha256([base.digest, asked])
-    lock = Path(f"resources/locks/{base.name}-{base.flavour}-{request[:12]}.lock")
+    asked = sorted(set(map(normal, packages)))
+    request = value_sha256([base.digest, read_wishes(asked, base.python_version).content])
+    lock = lock or Path(f"resources/locks/{base.name}-{base.flavour}-{request[:12]}.lock")
     stack = dataclasses.replace(base, packages=asked, lock=str(lock))
     entries = lock_entries(lock) if lock.exists() else None
     if entries == lock_entries(base.ingredients["wheels"]):

@@ -88,6 +88,19 @@ def installer_environment() -> dict[str, str]:
     return {**defaults, **inherited}
 
 
+class Denied(InputError):
+    """It says nothing of the packages that were asked for."""
+
+
+def require_access(messages: str) -> None:
+    """uv's own error for a refused login is that the package was not found."""
+    if status := re.search("401 Unauthorized|403 Forbidden", messages):
+        raise Denied(
+            f"a package index answered {status[0]}, so its credentials are missing or wrong; "
+            "give them in ~/.netrc, or in the address in UV_INDEX or UV_DEFAULT_INDEX"
+        )
+
+
 def uv_reason(messages: str) -> str:
     """uv's error on one line, without addresses, which may hold a token and do not travel."""
     text = re.sub(r"[×╰├─▶│]+|\b(error|cause):", " ", messages.partition("\nhint:")[0])

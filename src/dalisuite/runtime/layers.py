@@ -12,9 +12,9 @@ from dalisuite.errors import InputError
 from dalisuite.runtime import apptainer
 from dalisuite.runtime.cache import TRIAL_DOWNLOADS, building, discard, layers_dir, lock_of
 from dalisuite.runtime.images import LINKER, Image
-from dalisuite.runtime.installers import installer_environment, tool, uv_reason
+from dalisuite.runtime.installers import installer_environment, require_access, tool, uv_reason
 from dalisuite.runtime.outcomes import BadStack, StackOutcome
-from dalisuite.runtime.requirements import lock_entries
+from dalisuite.runtime.requirements import for_uv, hashes_in
 
 _APPTAINER_FAILED = 255
 
@@ -50,7 +50,7 @@ def _place(image: Image) -> Path:
 
 def _difference(image: Image) -> tuple[dict[str, str], list[str]]:
     """The lock's lines to install, and the image's packages to hide."""
-    old, new = lock_entries(image.ingredients["wheels"]), lock_entries(Path(image.lock))
+    old, new = image.base.entries, image.entries
     installed = {name: line for name, line in new.items() if line != old.get(name)}
     return installed, [name for name in old if old[name] != new.get(name)]
 
@@ -64,17 +64,7 @@ def _build(image: Image, base: Path, layer: Path) -> None:
     installed, dropped = _difference(image)
     print(f"{image.label}: installing {', '.join(installed)}", flush=True)
     packages = layer / f"lib/python{image.python_version.rpartition('.')[0]}/site-packages"
-    done = subprocess.run(
-        [tool("uv"), "pip", "install", "--quiet", "--color=never", "--target", str(packages)]
-        + [*image.uv_target, "--require-hashes", "--no-deps", "-r", "-"],
-        input="".join(f"{line}\n" for line in installed.values()),
-        env=_environment(image),
-        capture_output=True,
-        text=True,
-    )
-    sys.stderr.write(done.stderr)
-    if done.returncode:
-        raise BadStack(StackOutcome.UNINSTALLABLE, uv_reason(done.stderr))
+    _install(image, installed, packages)
     linker = shutil.copyfile(LINKER, layer / LINKER.name)
     done = _inside(base, layer, ["python3", "-I", str(linker), str(layer), *dropped])
     if done.returncode:
@@ -87,6 +77,28 @@ def _build(image: Image, base: Path, layer: Path) -> None:
         raise BadStack(
             StackOutcome.UNIMPORTABLE, _import_error(done).replace(f"{packages}{os.sep}", "")
         )
+
+
+def _install(image: Image, entries: dict[str, str], target: Path) -> None:
+    wishes, lines = image.wishes, dict(entries)
+    for wanted in wishes.requirements:
+        if wanted.url and (hashes := hashes_in(entries.get(wanted.name, ""))):
+            # The package keeps this address, from which a job learns which build it has.
+            address = f"{for_uv(wanted).partition('#')[0]}#sha256={hashes[0]}"
+            lines[wanted.name] = f"{address} --hash=sha256:{hashes[0]}"
+    has_commits = any(" @ git+" in line for line in entries.values())  # which have no hash
+    done = subprocess.run(
+        [tool("uv"), "pip", "install", "--quiet", "--color=never", "--target", str(target)]
+        + [*image.uv_target, *["--require-hashes"] * (not has_commits), "--no-deps", "-r", "-"],
+        input="".join(f"{line}\n" for line in [*wishes.options, *lines.values()]),
+        env=_environment(image),
+        capture_output=True,
+        text=True,
+    )
+    sys.stderr.write(done.stderr)
+    if done.returncode:
+        require_access(done.stderr)
+        raise BadStack(StackOutcome.UNINSTALLABLE, uv_reason(done.stderr))
 
 
 def _inside(base: Path, layer: Path, command: list[str]) -> subprocess.CompletedProcess[str]:

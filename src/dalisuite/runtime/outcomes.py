@@ -5,7 +5,7 @@ from enum import StrEnum
 from dalisuite.errors import InputError
 
 StackOutcome = StrEnum(
-    "StackOutcome", "IDENTICAL EQUIVALENT REGRESSED FAILED UNIMPORTABLE UNINSTALLABLE"
+    "StackOutcome", "IDENTICAL EQUIVALENT REGRESSED FAILED UNIMPORTABLE UNINSTALLABLE UNTESTED"
 )
 
 

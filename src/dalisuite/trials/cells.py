@@ -1,21 +1,20 @@
 """The outcome of one experiment on one stack, against its baseline."""
 
+import dataclasses
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dalisuite.formats.runs import Cause
-from dalisuite.results import noise
-from dalisuite.results.outcome import Outcome
-from dalisuite.results.pairs import margin_of
+from dalisuite.results.gates import Verdict
 from dalisuite.results.reasons import Gate
 from dalisuite.runtime.outcomes import StackOutcome
-from dalisuite.trials.divergence import first_divergence
+from dalisuite.trials import measures
+from dalisuite.trials.divergence import Divergence, first_divergence
 from dalisuite.trials.stacks import Stack
-from dalisuite.trials.trial import Trial
+from dalisuite.trials.trial import Trial, train
 
-_LEAST_SECONDS = 1.0  # a shorter delay can be one stall of the machine
+_NO_STAND_IN = "dalisuite's CPU stand-in for GPU pipelines does not fit the DALI of {}; use a GPU"
 
 
 @dataclass(frozen=True)
@@ -28,28 +27,80 @@ class Cell:
     is_only_slower: bool = False
     never_ran: bool = False
     """Its job did not start, so it says nothing of the stack."""
+    differs: bool = False
+    """Its runs finished, and are slower than the baseline's or not the same."""
+    baseline_varies: bool = False
 
     @property
     def passed(self) -> bool:
         return self.outcome in (StackOutcome.IDENTICAL, StackOutcome.EQUIVALENT)
 
+    @property
+    def is_undecided(self) -> bool:
+        return self.outcome in (StackOutcome.UNINSTALLABLE, StackOutcome.UNTESTED)
 
-def judge_cell(trial: Trial, baseline: Stack, stack: Stack, experiment: str) -> Cell:
+
+def judge_stacks(
+    trial: Trial, baseline: Stack, stacks: Sequence[Stack], experiments: Sequence[str]
+) -> list[list[Cell]]:
+    """Where a stack differs, the baseline is trained again before the stack gets the blame."""
+    cells = [[_judge(trial, baseline, stack, name) for name in experiments] for stack in stacks]
+    doubted = list(dict.fromkeys(c.experiment for row in cells for c in row if c.differs))
+    again = repeat(trial, baseline, doubted)
+    return [
+        [
+            _judge(trial, baseline, stack, c.experiment, again[c.experiment]) if c.differs else c
+            for c in row
+        ]
+        for stack, row in zip(stacks, cells, strict=True)
+    ]
+
+
+def repeat(trial: Trial, baseline: Stack, experiments: Sequence[str]) -> dict[str, list[Verdict]]:
+    second = dataclasses.replace(baseline, is_repeat=True)
+    if experiments:
+        train(trial, [(second, experiments)])
+    return {name: trial.verdicts(second, [name]) for name in experiments}
+
+
+def variation(first: Sequence[Verdict], second: Sequence[Verdict]) -> str | None:
+    """How two trainings of one stack differ."""
+    for a, b in zip(first, second, strict=True):
+        if a.is_current and not b.is_current:
+            return f"a second run of it did not finish: {b.reason}"
+    began = _divergence(first, second)
+    return f"two runs of it differ in {began.place}" if began else None
+
+
+def _divergence(old: Sequence[Verdict], new: Sequence[Verdict]) -> Divergence | None:
+    pairs = [(a, b) for a, b in zip(old, new, strict=True) if a.is_current and b.is_current]
+    found = (first_divergence(a.outcome, b.outcome) for a, b in pairs)
+    return min(filter(None, found), default=None)
+
+
+def _judge(
+    trial: Trial, baseline: Stack, stack: Stack, experiment: str, again: Sequence[Verdict] = ()
+) -> Cell:
     if fault := trial.fault(stack, experiment):
         return Cell(stack.name, experiment, fault[0], None, fault[1])
-    ran_as = baseline if is_same(trial, baseline, stack, experiment) else stack
+    ran_as = baseline if trial.is_same(baseline, stack, experiment) else stack
     old, new = (trial.verdicts(each, [experiment]) for each in (baseline, ran_as))
-    scores = [_accuracy(verdict.outcome) for verdict in new if verdict.is_current]
-    accuracy = statistics.mean(scores) if scores and all(map(math.isfinite, scores)) else None
-    pairs = [(a, b) for a, b in zip(old, new, strict=True) if a.is_current and b.is_current]
-    found = [first_divergence(a.outcome, b.outcome) for a, b in pairs]
-    began = [str(min(filter(None, found)))] if any(found) else []
+    accuracy = measures.mean_accuracy([verdict.outcome for verdict in new if verdict.is_current])
+    divergence = None if ran_as is baseline else _divergence(old, new)
+    began = [str(divergence)] if divergence else []
+    if varies := variation(old, again) if again else None:
+        began = [f"the baseline does not repeat, so this stack may not be the cause ({varies})"]
 
     def cell(outcome: StackOutcome, *reasons: str, **marks: bool) -> Cell:
-        return Cell(stack.name, experiment, outcome, accuracy, "; ".join(reasons), **marks)
+        differs = bool(divergence) or outcome is StackOutcome.REGRESSED
+        marks |= {"differs": differs, "baseline_varies": bool(varies)}
+        score = accuracy if math.isfinite(accuracy) else None
+        return Cell(stack.name, experiment, outcome, score, "; ".join(reasons), **marks)
 
     if failed := next((verdict for verdict in new if not verdict.passed), None):
         first = failed.reasons[0]
+        if first.cause is Cause.STAND_IN:
+            return cell(StackOutcome.UNTESTED, _NO_STAND_IN.format("this stack"), first.text)
         outcome = StackOutcome.UNIMPORTABLE if first.cause is Cause.IMPORT else StackOutcome.FAILED
         never_ran = first.kind in (Gate.MISSING, Gate.STALE, Gate.DATA)
         return cell(
@@ -57,63 +108,29 @@ def judge_cell(trial: Trial, baseline: Stack, stack: Stack, experiment: str) -> 
         )
     if ran_as is baseline:
         return cell(
-            StackOutcome.IDENTICAL, "the baseline" if stack is baseline else "it changes no package"
+            StackOutcome.IDENTICAL, "the baseline" if stack is baseline else "it changes nothing"
         )
-    if lacking := next((v for v in old if v.needs_job or math.isnan(_accuracy(v.outcome))), None):
+    if lacking := next((verdict for verdict in old if not _is_usable(verdict)), None):
+        if lacking.reasons[0].cause is Cause.STAND_IN:
+            return cell(StackOutcome.UNTESTED, _NO_STAND_IN.format("the baseline"))
         why = f"{baseline.name} does not ({lacking.reasons[0].brief})"
         return cell(StackOutcome.FAILED, f"no baseline: it passes its gates, and {why}")
     before, after = ([verdict.outcome for verdict in side] for side in (old, new))
-    has_fallen, change = _accuracy_change(before, after)
-    slower = _slowdown(before, after)
+    second = [verdict.outcome for verdict in again] if all(map(_is_usable, again)) else []
+    has_fallen, change = measures.accuracy_change(before, after, second)
+    is_still_slower = not second or measures.slowdown(second, after)
+    slower = measures.slowdown(before, after) if is_still_slower else []
     if has_fallen or slower:
-        return cell(StackOutcome.REGRESSED, change, *slower, *began, is_only_slower=not has_fallen)
-    if began:
-        return cell(StackOutcome.EQUIVALENT, change, *began)
-    unseen = "the same logged losses and accuracies; a script's batches and weights are not seen"
+        return cell(StackOutcome.REGRESSED, *change, *slower, *began, is_only_slower=not has_fallen)
+    if divergence:
+        return cell(StackOutcome.EQUIVALENT, *change, *began)
+    seen = "it passes its gates, and nothing that was seen of it differs; its weights are not seen"
     return cell(
-        StackOutcome.IDENTICAL, unseen if new[0].run.is_program else "the same batches and weights"
+        StackOutcome.IDENTICAL, seen if new[0].run.is_program else "the same batches and weights"
     )
 
 
-def is_same(trial: Trial, baseline: Stack, stack: Stack, experiment: str) -> bool:
-    """Then its runs are the baseline's."""
-    return trial.image(stack, experiment).digest == trial.image(baseline, experiment).digest
-
-
-def _accuracy(outcome: Outcome) -> float:
-    value = outcome.last("test", "accuracy")
-    return math.nan if value is None else value
-
-
-def _accuracy_change(old: Sequence[Outcome], new: Sequence[Outcome]) -> tuple[bool, str]:
-    before, after = ([(each.folder, _accuracy(each)) for each in side] for side in (old, new))
-    margin, _ = margin_of(before, after, old[0].samples("test"))
-    means = [statistics.mean(map(_accuracy, side)) for side in (old, new)]
-    text = f"test accuracy {means[0]:.4f} -> {means[1]:.4f} (noise {margin:.4f})"
-    return means[0] - means[1] > margin, text
-
-
-def _slowdown(old: Sequence[Outcome], new: Sequence[Outcome]) -> list[str]:
-    machines = [(outcome.record or {})["machine"] for outcome in (*old, *new)]
-    kinds = {
-        tuple(each.get(key) for key in ("processor", "cores", "accelerator")) for each in machines
-    }
-    before, after = ([_seconds(outcome) for outcome in side] for side in (old, new))
-    if len(kinds) > 1 or not all([*before, *after]):
-        return []
-    loads = [machine["others_share"] for machine in machines]
-    margin = noise.speed_margin([1 / s for s in before], len(after))
-    margin += noise.load_allowance(loads[: len(old)], loads[len(old) :])
-    took, takes = statistics.geometric_mean(before), statistics.geometric_mean(after)
-    is_slower = math.log(takes / took) > margin and takes - took > _LEAST_SECONDS
-    return [f"slower: training took {took:.1f} -> {takes:.1f} s"] if is_slower else []
-
-
-def _seconds(outcome: Outcome) -> float:
-    """For all of its steps, also if it was resumed, without compiling. 0 if that is unknown."""
-    if outcome.run.is_program:
-        times = [p.wall_time for curve in outcome.curves_named().values() for p in curve.values()]
-        return max(times) - min(times)
-    speed = (outcome.record or {})["timing"]["images_per_s"]
-    images = outcome.planned_steps / outcome.steps_per_epoch * outcome.samples("train")
-    return images / speed if speed else 0.0
+def _is_usable(verdict: Verdict) -> bool:
+    """As a baseline. One that is under its floor will do."""
+    has_score = not math.isnan(measures.mean_accuracy([verdict.outcome]))
+    return verdict.passed or (has_score and not verdict.needs_job)

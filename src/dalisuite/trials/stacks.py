@@ -1,46 +1,64 @@
-"""A stack: requirements to try, with a results folder of its own beside the user's."""
+"""A stack: packages, variables and images to try, with a results folder of its own."""
 
 import dataclasses
-import itertools
-import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from dalisuite.common.files import replacing, value_sha256, write_json
-from dalisuite.errors import InputError
 from dalisuite.formats import versioned
 from dalisuite.plan.planner import Planner
-from dalisuite.runtime.images import Image, choose_image
-from dalisuite.runtime.pins import listed
-from dalisuite.runtime.requirements import parse_requirement
-from dalisuite.runtime.resolver import lock_stack, newest
+from dalisuite.runtime.images import Image, choose_image, with_packages
 
 TRIALS = Path("results/trials")
 _FORMAT_VERSION = 1
-_MOST = 100
+_LONGEST_NAME = 60
+_DETERMINISTIC = "--xla_gpu_deterministic_ops"
 
 
 @dataclass(frozen=True)
 class Stack:
     requirements: Sequence[str] = ()
-    """As the user gave them. The locked stack has none."""
+    """Its choices, as they are shown. The locked stack has none."""
     packages: dict[str, list[str]] = field(default_factory=dict)
     """What `images.packages` would be, for each image that the requirements change."""
     refusals: dict[str, str] = field(default_factory=dict)
     """By image, why there is no lock."""
+    env: dict[str, str] = field(default_factory=dict)
+    images: dict[str, str] = field(default_factory=dict)
+    """The user's own, in place of ours."""
+    is_repeat: bool = False
+    """It trains a baseline a second time."""
+
+    @property
+    def full_name(self) -> str:
+        return (" ".join(self.requirements) or "locked") + " again" * self.is_repeat
 
     @property
     def name(self) -> str:
-        return " ".join(self.requirements) or "locked"
+        return shortened(self.full_name)
 
     @property
     def folder(self) -> Path:
-        plain = self.name.replace("==", "-").replace(" ", "_")
-        safe = re.sub(r"[^\w.-]", "_", plain)[:80]
+        plain = self.full_name.replace("==", "-").replace(" ", "_")
+        safe = re.sub(r"[^\w.-]", "_", plain, flags=re.ASCII).lstrip("-._")[:80]
         return TRIALS / (safe if safe == plain else f"{safe}-{value_sha256(plain)[:8]}")
+
+    def lock(self, image: str) -> Path:
+        """Apart from the user's locks, since each trial resolves anew."""
+        return dataclasses.replace(self, is_repeat=False).folder / f"{image}.lock"
+
+
+def shortened(name: str) -> str:
+    """Without its folders and addresses, and then without its end. A hash keeps two apart."""
+    if len(name) <= _LONGEST_NAME:
+        return name
+    brief = re.sub(r"(?<=@[0-9a-f]{8})[0-9a-f]+|-[^-\s]+-[^-\s]+-[^-\s]+(?=\.whl)", "", name)
+    brief, room = re.sub(r"[^\s=]*/", "", brief), _LONGEST_NAME - len(" #123456")
+    brief = brief if len(brief) <= room else f"{brief[: room - 3]}..."
+    return f"{brief} #{value_sha256(name)[:6]}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,8 +70,15 @@ class StackPlanner(Planner):
 
     @cached_property
     def images(self) -> dict[str, Image]:
-        changed = self.stack.packages.items()
-        return self.locked.images | {n: _image(self.locked, n, asked) for n, asked in changed}
+        images = dict(self.locked.images)
+        for name, packages in self.stack.packages.items():
+            image = with_packages(images[name].base, packages, self.stack.lock(name))
+            if image.digest != images[name].digest:
+                images[name] = dataclasses.replace(image, is_trial=True)
+        return images | {n: choose_image(n, "own", own) for n, own in self.stack.images.items()}
+
+    def backend(self, name: str) -> str:
+        return self.locked.backend(name)
 
     def source(self, dataset: str) -> str:
         return self.locked.source(dataset)
@@ -63,56 +88,16 @@ class StackPlanner(Planner):
 
 
 def planner_of(stack: Stack, locked: Planner) -> Planner:
-    return StackPlanner(locked.config, locked.gpus, locked.capabilities, locked=locked, stack=stack)
-
-
-def axes_of(words: Iterable[str]) -> list[list[str]]:
-    """The requirements for each package. One stack takes one from each list."""
-    axes: dict[str, dict[str, None]] = {}
-    for wanted in map(parse_requirement, words):
-        axes.setdefault(wanted.name, {})[str(wanted)] = None
-    if (count := math.prod(map(len, axes.values()))) > _MOST:
-        raise InputError(f"these requirements make {count:,} stacks, and {_MOST} are allowed")
-    return [list(axis) for axis in axes.values()]
-
-
-def grid(axes: list[list[str]]) -> list[Sequence[str]]:
-    return list(itertools.product(*axes))
-
-
-def images_with(package: str, locked: Planner) -> list[str]:
-    """Of the selected experiments' images, those that ask for a package, or else that hold it."""
-    experiments = locked.config["experiments"]
-    names = dict.fromkeys(experiments[name]["framework"] for name in locked.config["select"])
-    images = [locked.images[name] for name in names if not locked.images[name].source]
-    if not images:
-        raise InputError(
-            "the selected experiments run in an image of your own, which has no lock to change; "
-            "run them in each image, and use `dalisuite compare`"
-        )
-    asking = [image for image in images if package in _asked_for(image)]
-    holding = [image for image in images if package in image.versions]
-    return [image.name for image in asking or holding or images]
-
-
-def lock(requirements: Sequence[str], locked: Planner) -> Stack:
-    """Resolve a stack. Where that fails, it holds the reason."""
-    wanted: dict[str, list[str]] = {}
-    for text in requirements:
-        for name in images_with(parse_requirement(text).name, locked):
-            wanted.setdefault(name, []).append(text)
-    packages, refusals = {}, {}
-    for name, texts in wanted.items():
-        start = locked.images[name]
-        try:
-            given = [*start.packages, *(_pinned_if_bare(text, start) for text in texts)]
-            asked = list({parse_requirement(text).name: text for text in given}.values())
-            if not Path((image := _image(locked, name, asked)).lock).exists():
-                lock_stack(image, start)
-            packages[name] = asked
-        except InputError as error:
-            refusals[name] = str(error)
-    return Stack(requirements, packages, refusals)
+    experiments = {}
+    for name, experiment in locked.config["experiments"].items():
+        env = experiment.get("env", {}) | stack.env
+        flags = (locked.variables(name) | env).get("XLA_FLAGS", "")
+        if locked.backend(name) == "gpu" and _DETERMINISTIC not in flags:
+            env["XLA_FLAGS"] = f"{flags} {_DETERMINISTIC}=true".strip()
+        experiments[name] = experiment | ({"env": env} if env else {})
+    config = locked.config | {"experiments": experiments}
+    machine = (locked.gpus, locked.capabilities, locked.place)
+    return StackPlanner(config, *machine, locked=locked, stack=stack)
 
 
 def write_stack(stack: Stack) -> None:
@@ -126,19 +111,3 @@ def write_stack(stack: Stack) -> None:
 def read_stack(folder: Path) -> Stack:
     build, remedy = versioned.fields_of(Stack), "`dalisuite try` makes it"
     return versioned.read(folder / "stack.json", _FORMAT_VERSION, build, remedy)
-
-
-def _image(locked: Planner, name: str, packages: Sequence[str]) -> Image:
-    own = locked.images[name]
-    image = choose_image(name, own.flavour, None, packages)
-    return own if image.digest == own.digest else dataclasses.replace(image, is_trial=True)
-
-
-def _asked_for(image: Image) -> set[str]:
-    ours = listed(image.ingredients["wheels"].with_suffix(".in"))
-    return {parse_requirement(str(each)).name for each in [*ours, *image.packages]}
-
-
-def _pinned_if_bare(text: str, image: Image) -> str:
-    """Or a stored lock would stand in for the newest version for ever."""
-    return text if parse_requirement(text).specifier else f"{text}=={newest(image, text)}"

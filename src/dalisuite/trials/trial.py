@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from dalisuite.formats.plans import write_plan
@@ -15,7 +15,7 @@ from dalisuite.results.gates import Verdict, judge
 from dalisuite.runtime.cache import layers_dir
 from dalisuite.runtime.images import Image
 from dalisuite.runtime.outcomes import StackOutcome
-from dalisuite.runtime.requirements import changes
+from dalisuite.runtime.requirements import changes, hashes_in
 from dalisuite.trials.stacks import Stack, planner_of, write_stack
 
 
@@ -27,24 +27,49 @@ class Trial:
     arguments: Sequence[str]
     """The user's, for Snakemake."""
     started_in: Path
+    _planners: dict[Path, Planner] = field(default_factory=dict, init=False)
+
+    def planner(self, stack: Stack) -> Planner:
+        if stack.folder not in self._planners:
+            self._planners[stack.folder] = planner_of(stack, self.locked)
+        return self._planners[stack.folder]
 
     def image(self, stack: Stack, experiment: str) -> Image:
         framework = self.locked.config["experiments"][experiment]["framework"]
-        return planner_of(stack, self.locked).images[framework]
+        return self.planner(stack).images[framework]
 
     def experiments(self, stack: Stack) -> list[str]:
         """Those that the stack concerns."""
-        config, concerned = self.locked.config, {*stack.packages, *stack.refusals}
+        config, concerned = self.locked.config, {*stack.packages, *stack.refusals, *stack.images}
+        is_for_all = bool(stack.env) or not stack.requirements
         return [
             name
             for name in config["select"]
-            if config["experiments"][name]["framework"] in concerned or not stack.requirements
+            if config["experiments"][name]["framework"] in concerned or is_for_all
         ]
 
     def changes(self, baseline: Stack, stack: Stack) -> dict[str, dict[str, str]]:
         """By image, every package that differs."""
-        old, new = (planner_of(each, self.locked).images for each in (baseline, stack))
-        return {name: changes(old[name].versions, new[name].versions) for name in stack.packages}
+        found = {}
+        for name in stack.packages:
+            old, new = (self.planner(each).images[name] for each in (baseline, stack))
+            before, after, versions = old.entries, new.entries, new.versions
+            rebuilt = [n for n in after if _are_other_files(before.get(n, ""), after[n])]
+            found[name] = {n: f"{versions[n]} -> another build of it" for n in rebuilt}
+            found[name] |= changes(old.versions, versions)
+        for name in stack.images:  # only a finished run knows what such an image holds
+            sides = [self._recorded_packages(each, name) for each in (baseline, stack)]
+            found[name] = changes(*sides) if all(sides) else {}
+        return found
+
+    def _recorded_packages(self, stack: Stack, image: str) -> dict[str, str]:
+        names = [n for n in self.experiments(stack) if self.image(stack, n).name == image]
+        records = [v.outcome.record for v in self.verdicts(stack, names) if v.is_current]
+        return next((record["packages"] for record in records if record), {})
+
+    def is_same(self, baseline: Stack, stack: Stack, experiment: str) -> bool:
+        """Then its runs are the baseline's."""
+        return self.planner(stack).hashes(experiment) == self.planner(baseline).hashes(experiment)
 
     def fault(self, stack: Stack, experiment: str) -> tuple[StackOutcome, str] | None:
         """The outcome and its reason, if there is no image to run in."""
@@ -57,9 +82,14 @@ class Trial:
         return StackOutcome(fault["outcome"]), fault["reason"]
 
     def verdicts(self, stack: Stack, experiments: Sequence[str]) -> list[Verdict]:
-        planner = planner_of(stack, self.locked)
+        planner = self.planner(stack)
         wanted = [(name, seed) for name, seed in planner.selected if name in experiments]
         return [judge(stack.folder, planner.run(*run)) for run in wanted]
+
+
+def _are_other_files(old_entry: str, new_entry: str) -> bool:
+    old, new = set(hashes_in(old_entry)), set(hashes_in(new_entry))
+    return bool(old) and old.isdisjoint(new)
 
 
 def train(trial: Trial, work: Sequence[tuple[Stack, Sequence[str]]]) -> None:

@@ -1,0 +1,119 @@
+"""Resolve a stack's choices into locks, and say how a config would ask for the result."""
+
+import itertools
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from dalisuite.errors import InputError
+from dalisuite.plan.planner import Planner
+from dalisuite.runtime.images import Image, with_packages
+from dalisuite.runtime.installers import Denied
+from dalisuite.runtime.pins import listed
+from dalisuite.runtime.requirements import family, parse_requirement, wheel_path, with_extras
+from dalisuite.runtime.resolver import Unresolvable, lock_stack, loosened, newest
+from dalisuite.runtime.wishes import named_file, normal, read_wishes
+from dalisuite.trials.axes import Choice, Kind
+from dalisuite.trials.stacks import Stack
+
+
+def lock(choices: Sequence[Choice], locked: Planner) -> Stack:
+    """Resolve a stack against the index as it is now. Where that fails, it holds the reason."""
+    env, own = (
+        {c.key: c.value for c in choices if c.kind is kind} for kind in (Kind.VARIABLE, Kind.IMAGE)
+    )
+    for name in own.keys() - set(_selected_images(locked)):
+        raise InputError(f"--image {name}: no selected experiment runs in the {name} image")
+    stack = Stack(list(map(str, choices)), env=env, images=own)
+    wanted: dict[str, list[str]] = {}
+    for word in (choice.value for choice in choices if choice.kind is Kind.PACKAGES):
+        for image in images_for(word, locked, own):
+            wanted.setdefault(image.name, []).append(word)
+    for name, words in wanted.items():
+        try:
+            stack.packages[name] = _lock_image(locked.images[name], words, stack.lock(name))
+        except Denied:
+            raise
+        except InputError as error:
+            stack.refusals[name] = str(error)
+    return stack
+
+
+def images_for(word: str, locked: Planner, replaced: Collection[str] = ()) -> list[Image]:
+    """Of the selected experiments' images, those that ask for most of it, or else hold most."""
+    images = [locked.images[name] for name in _selected_images(locked) if name not in replaced]
+    if not (images := [image for image in images if not image.source]):
+        raise InputError(
+            f"{word}: the selected experiments run in an image of your own, which has no lock to "
+            "change; install it in a copy of that image, and give the copy with --image"
+        )
+    fits = [_fit(image, read_wishes([word], image.python_version).families) for image in images]
+    return [image for image, fit in zip(images, fits, strict=True) if fit == max(fits)]
+
+
+def _selected_images(locked: Planner) -> list[str]:
+    experiments = locked.config["experiments"]
+    return list(dict.fromkeys(experiments[name]["framework"] for name in locked.config["select"]))
+
+
+def _fit(image: Image, families: set[str]) -> tuple[int, int]:
+    ours = listed(image.ingredients["wheels"].with_suffix(".in"))
+    asked = image.wishes.families | {family(parse_requirement(str(each)).name) for each in ours}
+    return len(families & asked), len(families & set(map(family, image.entries)))
+
+
+def _lock_image(start: Image, words: list[str], place: Path) -> list[str]:
+    """`words` take the place of what `start` asks of the same packages."""
+    new, old = read_wishes(words, start.python_version), start.wishes
+    others = [each for each in old.requirements if family(each.name) not in new.families]
+    indexes = with_packages(start.base, [*old.options, *new.options], place)
+    latest = [_at_newest(word, indexes) for word in words]
+    # Two ranges may fit together only below their newest versions.
+    ranged = [
+        w if _is_range(w) and len(words) > 1 else n for w, n in zip(words, latest, strict=True)
+    ]
+    # The config's own pins move last, such as a jaxlib that does not fit a newer JAX.
+    held, freed = map(str, others), (str(each) if each.url else loosened(each) for each in others)
+    plans = itertools.product([latest, ranged], [list(held), list(freed)])
+    for plan in dict.fromkeys((*old.options, *asked, *kept) for asked, kept in plans):
+        image = with_packages(start.base, plan, place)
+        try:
+            lock_stack(image, start.entries, anew={each.name for each in new.requirements})
+        except Unresolvable as error:
+            refusal = error
+        else:
+            return list(image.packages)
+    raise refusal
+
+
+def _is_range(word: str) -> bool:
+    limits = () if named_file(word) else parse_requirement(word).specifier
+    return any(not each.operator.startswith("==") or "*" in each.version for each in limits)
+
+
+def _at_newest(word: str, image: Image) -> str:
+    """Left to itself, the resolver would choose an older version that moves less."""
+    if named_file(word) or (wanted := parse_requirement(word)).url or wanted.marker:
+        return word
+    if wanted.specifier and not _is_range(word):
+        return word
+    wanted.specifier &= f"=={newest(image, word, f'--refresh-package={wanted.name}')}"
+    return str(wanted)
+
+
+def pins(image: Image) -> list[str]:
+    """The `images.packages` that give this very stack, whatever the index gains."""
+    wishes, base = image.wishes, image.base.entries
+    asked = {wanted.name: wanted for wanted in wishes.requirements}
+    named = read_wishes([w for w in image.packages if not named_file(w)], image.python_version)
+    found = list(wishes.options)
+    for name, entry in image.entries.items():
+        wanted = asked.get(name) or Requirement(name)
+        if entry == base.get(name) and not (wanted.extras or family(name) in named.families):
+            continue
+        if wheel_path(wanted) or any(each.operator == "===" for each in wanted.specifier):
+            found.append(normal(str(wanted)))
+        else:
+            found.append(with_extras(wanted) + entry.partition(" --hash")[0].removeprefix(name))
+    return found
