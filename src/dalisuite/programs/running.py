@@ -83,7 +83,8 @@ def _variables(job: Job, scratch: Path) -> dict[str, str]:
     return {
         "DALI_EXTRA_PATH": str(scratch),
         "DALISUITE_STAND_IN": "1",
-        "IPYTHONDIR": str(scratch / "ipython"),
+        "IPYTHONDIR": str(scratch / "ipython"),  # these two would write into the working folder
+        "MPLCONFIGDIR": str(scratch / "matplotlib"),
         **os.environ,
         **({"DALISUITE_STAND_IN": "0"} if job.backend == "gpu" else {}),
         hooks.JOB: json.dumps([job.given.get("watch", True), *context]),
