@@ -1,15 +1,17 @@
 import dataclasses
 import io
 import itertools
+import resource
 import sys
 
 import numpy as np
 import packed
 import pytest
+from nvidia.dali import fn
 from PIL import Image
 
 from dalisuite.errors import InputError
-from dalisuite.loading import Audit, Preprocess, evaluation_iterator, training_iterator
+from dalisuite.loading import Audit, Preprocess, evaluation_iterator, pipelines, training_iterator
 
 MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 
@@ -122,3 +124,55 @@ def test_mixed_sizes_need_a_crop_and_statistics_must_fit(jpegs):
         evaluation_iterator(jpegs, 4)
     with pytest.raises(InputError, match="3 channel"):
         evaluation_iterator(jpegs, 4, preprocess=Preprocess(32, mean=[0.1, 0.2]))
+
+
+def as_png(pixels):
+    Image.fromarray(pixels).save(stream := io.BytesIO(), "png")
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("encoding", ["png", "raw"])
+def test_a_thin_image_gives_its_middle_in_little_memory(reader, tmp_path, encoding):
+    images = []
+    for length, width in [(10_000, 1), (10_001, 1), (6_000, 3)]:
+        ramp = (40 * (np.arange(length) - (length - 1) / 2) + 128).clip(0, 255).astype(np.uint8)
+        images += [wide := np.tile(ramp[:, None], (width, 1, 3)), wide.swapaxes(0, 1)]
+    stored = images if encoding == "raw" else list(map(as_png, images))
+    packed.write(tmp_path, stored, [0] * 6, 1, [None, None, 3], encoding)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    for make, random_crop in [
+        (evaluation_iterator, False),
+        *((training_iterator, r) for r in (False, True)),
+    ]:
+        how = Preprocess(112, 128, dtype="uint8", random_crop=random_crop)
+        iterator = make(tmp_path, 6, preprocess=how, reader=reader)
+        audit, batch = Audit(iterator), next(iterator)
+        audit.compare(batch)
+        assert audit.summary()["problems"] == []
+        for sample, image in zip(batch.ids.tolist(), np.asarray(batch.images), strict=True):
+            rise = 40 * min(images[sample].shape[:2]) * (np.arange(112) - 55.5) / 128
+            row = image[:, 0, 0] if sample % 2 else image[0, :, 0]
+            assert random_crop or np.abs(row - (128 + rise)).max() < 1.5
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 300 << 10  # in KiB
+
+
+def test_other_images_keep_their_pixels_their_draws_and_their_stored_states(
+    reader, jpegs, monkeypatch
+):
+    def make():
+        how = Preprocess(48, dtype="uint8", random_crop=False)
+        return training_iterator(jpegs, 8, preprocess=how, reader=reader, augment=mirror)
+
+    def mirror(images):
+        return fn.flip(images, horizontal=fn.random.coin_flip())
+
+    with monkeypatch.context() as patch:  # the pipeline that resizes every image whole
+        patch.setattr(pipelines, "fitted", lambda shards, state: shards)
+        whole = make()
+    fresh, resumed = make(), make()
+    for _ in range(3):
+        np.testing.assert_array_equal(next(fresh).images, next(whole).images)
+    for earlier in (whole, fresh):
+        resumed.set_state(earlier.get_state())
+        resumed.set_state(resumed.get_state())
+        np.testing.assert_array_equal(next(resumed).images, next(earlier).images)

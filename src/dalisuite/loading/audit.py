@@ -13,6 +13,7 @@ from PIL import Image
 
 from dalisuite.formats.records import decode_record, open_records, record_key
 from dalisuite.loading.placement import to_host
+from dalisuite.loading.preprocess import THIN
 
 if TYPE_CHECKING:
     from dalisuite.loading.iterators import Batch, BatchIterator
@@ -107,9 +108,12 @@ class Audit:
             image = image.resize((side, side), Image.Resampling.BILINEAR)
             image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if flipped else image
         elif side:
-            scale = self._preprocess.shorter_side / min(image.size)
-            width, height = (math.floor(length * scale + 0.5) for length in image.size)
+            shorter = min(image.size)
+            x, y = ((n - shorter) // 2 if n > THIN * shorter else 0 for n in image.size)
+            right, bottom = image.width - x, image.height - y
+            scale = self._preprocess.shorter_side / shorter
+            width, height = (math.floor(n * scale + 0.5) for n in (right - x, bottom - y))
             left, top = (width - side + 1) // 2, (height - side + 1) // 2
-            image = image.resize((width, height), Image.Resampling.BILINEAR)
+            image = image.resize((width, height), Image.Resampling.BILINEAR, (x, y, right, bottom))
             image = image.crop((left, top, left + side, top + side))
         return np.atleast_3d(np.asarray(image, np.float32))

@@ -26,6 +26,7 @@ class Caffe2Reader:
 
     def open(self, state: dict[str, Any]) -> None:
         self._iterators.clear()  # free the old shuffle windows before filling new ones
+        self._shards = pipelines.fitted(self._shards, state)
         for shard in self._shards:
             saved = state.get("shards", {}).get(str(shard.shard_id), "")
             self._iterators[shard.shard_id] = self._open_shard(shard, base64.b64decode(saved))
@@ -40,12 +41,11 @@ class Caffe2Reader:
         return drawn
 
     def position(self) -> dict[str, Any]:
-        return {
-            "shards": {
-                str(shard): base64.b64encode(iterator.checkpoints()[0]).decode()
-                for shard, iterator in self._iterators.items()
-            }
+        saved = {
+            str(shard): base64.b64encode(iterator.checkpoints()[0]).decode()
+            for shard, iterator in self._iterators.items()
         }
+        return pipelines.with_operators({"shards": saved}, self._shards[0])
 
     def mask(self, shard: Shard, step: int) -> np.ndarray:
         return step * shard.rows + np.arange(shard.rows) < _size(shard)
@@ -75,7 +75,7 @@ def _definition(shard: Shard, window: int) -> tuple[DataNode, ...]:
     records, labels, keys = _read(shard, window)
     if not shard.has_random_crops:
         return pipelines.outputs(shard, pipelines.whole_or_centre(records, shard), labels, keys)
-    shape = fn.peek_image_shape(records) if shard.is_encoded else records.shape()
+    shape = pipelines.shape_of(records, shard)
     corner, size = fn.random_crop_generator(shape, random_area=[shard.preprocess.min_area, 1.0])
     images = pipelines.decode_window(records, corner, size, shard)
     flip = fn.random.coin_flip(probability=0.5 if shard.preprocess.flip else 0.0)

@@ -38,6 +38,7 @@ class IndexedReader:
 
     def open(self, state: dict[str, Any]) -> None:
         self._iterators.clear()
+        self._shards = pipelines.fitted(self._shards, state)
         for shard in self._shards:
             if (depth := _stack_depth(shard)) > 1:
                 iterator = _stacked(
@@ -63,7 +64,8 @@ class IndexedReader:
         if self._shards[0].augment is None:
             return {}
         saved = {_place_of(s): self._iterators[s.shard_id].checkpoints()[0] for s in self._shards}
-        return {"draws": {place: base64.b64encode(data).decode() for place, data in saved.items()}}
+        draws = {place: base64.b64encode(data).decode() for place, data in saved.items()}
+        return pipelines.with_operators({"draws": draws}, self._shards[0])
 
     def mask(self, shard: Shard, step: int) -> np.ndarray:
         return places(shard, np.array([step]))[0] < shard.manifest.samples

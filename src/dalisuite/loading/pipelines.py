@@ -1,6 +1,7 @@
 """The DALI operators between a record and its batch, which both readers share."""
 
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from nvidia.dali import fn, types
 from nvidia.dali.pipeline import DataNode
 from nvidia.dali.plugin.jax import data_iterator
 
+from dalisuite.loading.preprocess import THIN
 from dalisuite.loading.shard import Shard
 
 _DTYPES = {"float32": types.FLOAT, "float16": types.FLOAT16, "uint8": types.UINT8}
@@ -34,6 +36,22 @@ def iterate(
     )
 
 
+def fitted(shards: Sequence[Shard], state: dict[str, Any]) -> list[Shard]:
+    """A DALI checkpoint fits only the operators that wrote it, so a state with one decides."""
+    first = shards[0]
+    height, width = first.manifest.shape[:2]
+    may_be_thin = not (height and width) or max(height, width) > THIN * min(height, width)
+    cuts_thin = may_be_thin and bool(first.preprocess.crop) and not first.has_random_crops
+    if state.keys() & {"shards", "draws"}:
+        cuts_thin = state.get("cuts_thin", False)
+    return [dataclasses.replace(shard, cuts_thin=cuts_thin) for shard in shards]
+
+
+def with_operators(position: dict[str, Any], shard: Shard) -> dict[str, Any]:
+    """A position that holds checkpoints, with what `fitted` needs to know of them."""
+    return position | ({"cuts_thin": True} if shard.cuts_thin else {})
+
+
 def fields(shard: Shard) -> list[str]:
     optional = {"crops": shard.has_random_crops, "unaugmented": shard.augment}
     return ["images", "labels", "ids", *(name for name, wanted in optional.items() if wanted)]
@@ -51,6 +69,10 @@ def encode_labels(labels: DataNode, shard: Shard) -> DataNode:
     if shard.is_training:
         return fn.one_hot(labels, num_classes=len(shard.manifest.classes))
     return labels
+
+
+def shape_of(records: DataNode, shard: Shard) -> DataNode:
+    return fn.peek_image_shape(records) if shard.is_encoded else records.shape()
 
 
 def decode(records: DataNode, shard: Shard) -> DataNode:
@@ -85,9 +107,20 @@ def whole_or_centre(records: DataNode, shard: Shard) -> DataNode:
     if not shard.preprocess.crop:
         return images
     images = fn.resize(
-        images, resize_shorter=shard.preprocess.shorter_side, antialias=True, subpixel_scale=False
+        images,
+        resize_shorter=shard.preprocess.shorter_side,
+        antialias=True,
+        subpixel_scale=False,
+        **(_region(shape_of(records, shard)[:2]) if shard.cuts_thin else {}),
     )
     return fn.crop(images, crop=shard.image_shape[:2])
+
+
+def _region(sides: DataNode) -> dict[str, DataNode]:
+    """All of an image, or the middle square of a thin one, which would resize to gigabytes."""
+    shorter = fn.reductions.min(sides)
+    margins = (sides - shorter) // 2 * (sides > THIN * shorter)
+    return {"roi_start": 1.0 * margins, "roi_end": 1.0 * (sides - margins)}
 
 
 def normalise(images: DataNode, shard: Shard, outer_axes: str = "") -> DataNode:

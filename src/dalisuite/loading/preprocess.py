@@ -8,6 +8,9 @@ import numpy as np
 
 from dalisuite.errors import InputError
 
+THIN = 16
+"""Of an image that is more than this many times as long as wide, only the middle is resized."""
+
 # Mean and standard deviation of each channel, for pixels from 0 to 1.
 _PRESETS = {
     "unit": ((0.0,), (1.0,)),

@@ -27,6 +27,8 @@ class Shard:
     num_shards: int
     device: Any
     threads: int
+    cuts_thin: bool = False
+    """Whether the pipeline has the operators that find the middle of a thin image."""
 
     @property
     def rows(self) -> int:
