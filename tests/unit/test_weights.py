@@ -82,6 +82,48 @@ def test_another_architecture_is_refused_by_name(weights, config, message):
         planner(pretrained="my weights").hashes("e")
 
 
+DINOV2 = {"model_type": "dinov2", "hidden_size": 8, "num_attention_heads": 2, "hidden_act": "gelu"}
+DINOV2 |= {"layer_norm_eps": 1e-6, "num_hidden_layers": 1, "num_channels": 3}
+PROCESSOR = {"crop_size": {"height": 28, "width": 28}, "size": {"shortest_edge": 32}, "resample": 3}
+PROCESSOR |= {"image_mean": [0.5] * 3, "image_std": [0.5] * 3, "do_normalize": True}
+PROCESSOR |= {"rescale_factor": 0.00392156862745098, "image_processor_type": "BitImageProcessor"}
+
+
+@pytest.mark.parametrize(
+    "part, key, value",
+    [
+        ("timm", "global_pool", "max"),
+        ("pretrained_cfg", "crop_mode", "squash"),
+        ("pretrained_cfg", "crop_pct", 1.15),
+        ("pretrained_cfg", "input_size", [3, 256, 128]),
+        ("pretrained_cfg", "interpolation", "nearest"),
+        ("dinov2", "hidden_act", "relu"),
+        ("dinov2", "num_channels", 1),
+        *(("processor", f"do_{step}", False) for step in ("normalize", "rescale", "center_crop")),
+        ("processor", "rescale_factor", 1),
+        ("processor", "size", {"height": 32, "width": 32}),
+        ("processor", "size", {"shortest_edge": 20}),
+        ("processor", "crop_size", {"height": 28, "width": 14}),
+        ("processor", "image_processor_type", "ConvNextImageProcessor"),
+    ],
+)
+def test_a_setting_that_would_be_ignored_is_refused(weights, part, key, value):
+    parts = {"pretrained_cfg": dict(INPUTS), "dinov2": dict(DINOV2), "processor": dict(PROCESSOR)}
+    parts["timm"] = {**CONFIG, "pretrained_cfg": parts["pretrained_cfg"]}
+    kind = "dinov2" if part in ("dinov2", "processor") else "timm"
+
+    def described():
+        (weights / "config.json").write_text(json.dumps(parts[kind]))
+        (weights / "preprocessor_config.json").write_text(json.dumps(parts["processor"]))
+        return description.architecture(weights, "mine")
+
+    assert described().resize == {"dinov2": 32, "timm": 182}[kind]
+    parts[part][key] = value
+    with pytest.raises(InputError) as error:
+        described()
+    assert f"mine: its config sets {key} to {json.dumps(value)}, and" in str(error.value)
+
+
 def test_faulty_tensors_are_refused_and_a_pickle_is_never_opened(weights):
     file = weights / "model.safetensors"
     save_tensors(weights, more=["layer1.0.se.fc1.weight"])

@@ -9,6 +9,8 @@ from typing import Any
 Json = dict[str, Any]
 Read = Callable[[str], Json]
 """Another of the publisher's files, by name."""
+_PROCESSORS = ["BitImageProcessor", "BitImageProcessorFast", "CLIPImageProcessor"]
+"""Those of transformers that resize the shorter side, and keep the middle."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,21 @@ class Kind:
     """The backbone's share of the learning rate. A power of two changes no digit of a weight."""
 
 
+class Unfollowed(Exception):
+    """A config has a setting that would be ignored."""
+
+    def __init__(self, key: str, value: Any, followed: Sequence[Any]) -> None:
+        super().__init__(key)
+        self.key, self.value, self.followed = key, value, followed
+
+
+def _require(settings: Json, **followed: Sequence[Any]) -> None:
+    """The publisher's default for a setting is among the values that are followed."""
+    for key, values in followed.items():
+        if key in settings and settings[key] not in values:
+            raise Unfollowed(key, settings[key], [one for one in values if one is not None])
+
+
 def own_name(kind: str, stored: str) -> str | None:
     """Of a published tensor. None for one that is no part of the backbone."""
     name = stored.removeprefix(f"{kind}.")
@@ -39,11 +56,19 @@ def own_name(kind: str, stored: str) -> str | None:
 def _resnet(blocks: Sequence[int], depth: int, config: Json, read: Read) -> Architecture:
     inputs = config.get("pretrained_cfg", config)
     crop = int(inputs["input_size"][-1])
+    _require(config, global_pool=["avg", None])
+    _require(
+        inputs,
+        input_size=[[3, crop, crop]],
+        crop_mode=["center", None],
+        crop_pct=[min(inputs["crop_pct"], 1)],
+        interpolation=["bicubic", "bilinear", None],
+    )
     backbone = {
         "features": 512 if depth == 2 else 2048,
         **_statistics(inputs["mean"], inputs["std"]),
     }
-    resize = max(crop, math.floor(crop / inputs["crop_pct"]))
+    resize = math.floor(crop / inputs["crop_pct"])
     return Architecture(backbone, crop, resize, list(_resnet_tensors(blocks, depth)))
 
 
@@ -61,15 +86,26 @@ def _resnet_tensors(blocks: Sequence[int], depth: int) -> Iterator[str]:
 
 def _dinov2(config: Json, read: Read) -> Architecture:
     inputs = read("preprocessor_config.json")
+    _require(config, hidden_act=["gelu"], num_channels=[3])
+    _require(
+        inputs,
+        **dict.fromkeys(("do_resize", "do_center_crop", "do_rescale", "do_normalize"), (True,)),
+        image_processor_type=_PROCESSORS,
+        do_pad=[False, None],
+        rescale_factor=[1 / 255],
+        resample=[3, 2],  # Pillow's bicubic and bilinear
+    )
+    crop = int(inputs["crop_size"]["height"])
+    resize = max(crop, int(inputs["size"].get("shortest_edge", crop)))
+    _require(inputs, crop_size=[{"height": crop, "width": crop}], size=[{"shortest_edge": resize}])
     backbone = {
         "features": 2 * int(config["hidden_size"]),
         **_statistics(inputs["image_mean"], inputs["image_std"]),
         "heads": int(config["num_attention_heads"]),
         "epsilon": float(config["layer_norm_eps"]),
     }
-    crop, resize = int(inputs["crop_size"]["height"]), int(inputs["size"]["shortest_edge"])
     tensors = list(_dinov2_tensors(int(config["num_hidden_layers"])))
-    return Architecture(backbone, crop, max(crop, resize), tensors)
+    return Architecture(backbone, crop, resize, tensors)
 
 
 def _dinov2_tensors(depth: int) -> Iterator[str]:

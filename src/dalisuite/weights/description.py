@@ -9,7 +9,7 @@ from dalisuite.common.digests import remembered_sha256
 from dalisuite.common.files import value_sha256
 from dalisuite.common.text import printable, some
 from dalisuite.errors import InputError
-from dalisuite.formats.backbones import BACKBONES, Architecture, own_name
+from dalisuite.formats.backbones import BACKBONES, Architecture, Unfollowed, own_name
 
 FORMAT_VERSION = 1
 TENSORS, CARD = "model.safetensors", "README.md"
@@ -47,7 +47,13 @@ def architecture(folder: Path, name: str) -> Architecture:
             return replace(found, backbone={"kind": kind, **found.backbone})
     except InputError:
         raise
-    except (LookupError, TypeError, ValueError, ArithmeticError) as error:
+    except Unfollowed as setting:
+        raise InputError(
+            f"{name}: its config sets {setting.key} to {json.dumps(setting.value)[:100]}, and "
+            f"dalisuite follows only {' or '.join(map(json.dumps, setting.followed))}; choose "
+            "other weights, or change that setting in a copy of their folder"
+        ) from None
+    except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError) as error:
         raise InputError(
             f"{name}: its config lacks or garbles a setting ({error}); use the publisher's files"
         ) from None
