@@ -32,6 +32,13 @@ def some(names: Sequence[str], most: int = 5) -> str:
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name."""
     names = list(known)
-    if near := difflib.get_close_matches(name, names, n=1, cutoff=0.5):
-        return f"did you mean {near[0]!r}?"
+    typed, folded = name.casefold(), {one.casefold(): one for one in names}
+    # Three letters are too few for a ratio to tell a slip, so a start or a swap counts too.
+    near = difflib.get_close_matches(typed, folded, n=1, cutoff=0.75) or [
+        one
+        for one in folded
+        if (len(typed) > 2 and one.startswith(typed)) or sorted(one) == sorted(typed)
+    ]
+    if len(near) == 1:
+        return f"did you mean {folded[near[0]]!r}?"
     return f"choose from {some(names, 20)}"
