@@ -18,7 +18,9 @@ def predict(
     top: Annotated[int, typer.Option(min=1, metavar="K", help="Guesses for each image.")] = 1,
     image_key: Annotated[str | None, typer.Option(help="As for `pack`.")] = None,
     root: Annotated[str | None, typer.Option(help="As for `pack`.")] = None,
-    channel_order: Annotated[str | None, typer.Option(help="As for `pack`.")] = None,
+    channel_order: Annotated[
+        str | None, typer.Option(help="As for `pack`. Default: that of the training data.")
+    ] = None,
     configfile: ConfigFile = None,
 ) -> None:
     """Print each image's class and its probability. Exit 1 if some could not be read."""

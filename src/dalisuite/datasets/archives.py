@@ -4,6 +4,7 @@ fsspec's own archive classes search all members for each folder and for each fil
 their time grows with the square of an archive.
 """
 
+import codecs
 import errno
 import os
 import posixpath
@@ -12,11 +13,11 @@ import tarfile
 import tempfile
 import weakref
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from dalisuite.common.text import encoding_of
+from dalisuite.common.text import encoding_of, some
 from dalisuite.datasets import places
 from dalisuite.datasets.limits import MAX_DEPTH, MAX_NESTING
 from dalisuite.datasets.mounts import Mount
@@ -32,6 +33,7 @@ _ZIPPED_KINDS = {
         "is a PyTorch pickle, which is never loaded; save its arrays with numpy.savez"
     ),
 }
+_MOST_LINKS = 40  # in one path, as in Linux
 _FOLDER = {"type": "directory", "size": 0}
 
 
@@ -64,6 +66,32 @@ def member_size(place: Place) -> int | None:
     mount = getattr(place, "fs", None)
     entry = mount.entry(place.path) if isinstance(mount, _Archive) else None  # type: ignore[union-attr]
     return entry["size"] if entry else None
+
+
+def real_path(place: Place) -> str:
+    """With its links followed."""
+    if isinstance(place, Path):
+        return os.path.realpath(place)
+    return (place.fs.resolved(place.path) if isinstance(place.fs, _Tar) else None) or place.path
+
+
+def lies_among_linked_folders(place: Place | str) -> bool:
+    mount = getattr(place, "fs", None)
+    return isinstance(mount, _Tar) and mount.has_linked_folders
+
+
+def guessed_names(folders: Iterable[Place]) -> list[str]:
+    """A warning where class folders lie in a zip that does not say how its names are encoded."""
+    guessed: dict[_Zip, dict[str, None]] = {}
+    for folder in folders:
+        mount = getattr(folder, "fs", None)
+        if isinstance(mount, _Zip) and mount.guess and not folder.name.isascii():
+            guessed.setdefault(mount, {})[folder.name] = None
+    return [
+        f"the names in {mount.file} are not UTF-8 and are read as {mount.guess}; check the classes "
+        f"{some(list(names))}, and confirm or change that with `text_encoding`, such as cp437"
+        for mount, names in guessed.items()
+    ]
 
 
 def as_folder(place: Place, encoding: str | None = None) -> Place:
@@ -108,7 +136,7 @@ class _Archive(Mount):
         weakref.finalize(self, data.close)
 
     def _add(self, name: str, entry: dict[str, Any] | None) -> None:
-        """The entry of a link is None until its target is known."""
+        """The entry of a link is None."""
         parts = [part for part in name.split("/") if part not in ("", ".")]
         if ".." in parts or "\0" in name:
             raise InputError(f"{self.file} holds {name!r}, which leads outside it; remove that")
@@ -151,7 +179,9 @@ class _Zip(_Archive):
             if not (member.flag_bits & _UTF8 or member.filename.isascii())
             and member.filename == member.orig_filename
         }
-        encoding = encoding or (encoding_of(b"\n".join(raw.values())) if raw else "utf-8")
+        guess = "" if encoding or not raw else encoding_of(b"\n".join(raw.values()))
+        encoding = codecs.lookup(encoding or guess or "utf-8").name
+        self.guess = encoding if guess and encoding != "utf-8" else None
         for member in members:
             name = raw[member].decode(encoding, "replace") if member in raw else member.filename
             if member.flag_bits & _ENCRYPTED or member.compress_type not in _METHODS:
@@ -182,9 +212,11 @@ class _Tar(_Archive):
     def __init__(self, file: Place) -> None:
         in_place = isinstance(file, Path) and not places.is_compressed(file)
         super().__init__(file, file.open("rb") if in_place else tempfile.TemporaryFile())
-        links = {}
+        self._links: dict[str, str] = {}
         with places.unpacked(file) as stream:
             for member in tar_members(file, stream):
+                path = posixpath.normpath("/" + member.name.lstrip("/"))
+                self._links.pop(path, None)  # a later member replaces an earlier one
                 entry: dict[str, Any] | None = _FOLDER if member.isdir() else None
                 if member.isreg():
                     start = member.offset_data if in_place else self._copy(stream, member.size)
@@ -192,13 +224,33 @@ class _Tar(_Archive):
                 elif member.islnk():
                     entry = self.entry(posixpath.normpath("/" + member.linkname))
                 elif member.issym():
-                    links[member.name] = member.linkname
+                    self._links[path] = member.linkname
                 self._add(member.name, entry)
         self._data.flush()
-        for name, target in links.items():
-            target = posixpath.normpath(posixpath.join(posixpath.dirname(name), target))
-            if (entry := self.entry(f"/{target}")) is not _FOLDER:
-                self._add(name, entry)
+        self.has_linked_folders = any(self.entry(link) is _FOLDER for link in self._links)
+
+    def resolved(self, path: str) -> str | None:
+        """None where links lead outside the archive, or in a circle."""
+        done: list[str] = []
+        coming, links = path.split("/")[::-1], 0
+        while coming:
+            if (name := coming.pop()) == "..":
+                if not done:
+                    return None
+                done.pop()
+            elif (target := self._links.get("/".join(["", *done, name]))) is not None:
+                if target.startswith("/") or (links := links + 1) > _MOST_LINKS:
+                    return None
+                coming += target.split("/")[::-1]
+            elif name not in ("", "."):
+                done.append(name)
+        return "/" + "/".join(done)
+
+    def names(self, folder: str) -> list[str]:
+        return super().names(folder) or super().names(self.resolved(folder) or "")
+
+    def entry(self, path: str) -> dict[str, Any] | None:
+        return super().entry(path) or super().entry(self.resolved(path) or "")
 
     def _copy(self, stream: IO[bytes], count: int) -> int:
         start = self._data.tell()

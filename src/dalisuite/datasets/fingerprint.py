@@ -15,6 +15,7 @@ from dalisuite.common.files import value_sha256, write_text
 from dalisuite.datasets.builtin import BUILTINS
 from dalisuite.datasets.console import plain_errors, progress
 from dalisuite.datasets.spec import PATH_KEYS, DatasetSpec
+from dalisuite.errors import InputError
 from dalisuite.formats.records import FORMAT_VERSION
 from dalisuite.paths import cache_dir
 
@@ -28,8 +29,14 @@ _JPEG_2000 = (".jp2", ".j2k", ".jpx", ".jpf", ".j2c", ".jpc")
 def fingerprint(spec: dict[str, Any]) -> str:
     """Of the settings, and the name and content of each source file. Times play no part."""
     parsed = DatasetSpec.parse(spec)
-    content = BUILTINS[parsed.builtin].sums if parsed.builtin else _sources(parsed)
-    return value_sha256([FORMAT_VERSION, parsed.settings(), content])
+    if parsed.builtin:
+        return value_sha256([FORMAT_VERSION, parsed.settings(), BUILTINS[parsed.builtin].sums])
+    digests = _sources(parsed)
+    try:
+        was_misread = _findings(parsed, digests)["was_misread"]
+    except InputError:  # no pack of it can be right, and packing says why
+        was_misread = True
+    return value_sha256([FORMAT_VERSION, parsed.settings(), digests + ["misread"] * was_misread])
 
 
 def declares_validation(spec: dict[str, Any]) -> bool:
@@ -41,14 +48,26 @@ def declares_validation(spec: dict[str, Any]) -> bool:
 
     if not _archives(parsed):
         return "validation" in open_sources(parsed)
-    # Listing a compressed tar means unpacking it, which is too slow for every start.
-    memory = cache_dir() / "digests" / value_sha256(["splits 1", fingerprint(spec)])
+    return "validation" in _findings(parsed, _sources(parsed))["splits"]
+
+
+def _findings(spec: DatasetSpec, digests: list[str]) -> dict[str, Any]:
+    """Remembered, since these may take a pass over a source, which is too slow for every start."""
+    memory = cache_dir() / "digests" / value_sha256(["findings 1", spec.settings(), digests])
+    with suppress(OSError, ValueError):
+        return json.loads(memory.read_bytes())
+    from dalisuite.datasets.archives import lies_among_linked_folders
+    from dalisuite.datasets.sources.opening import open_sources
+
+    sources = open_sources(spec)
+    was_misread = any(
+        source.was_misread() or any(map(lies_among_linked_folders, source.files()))
+        for source in sources.values()
+    )
+    findings = {"splits": list(sources), "was_misread": was_misread}
     with suppress(OSError):
-        return "validation" in memory.read_text().split()
-    splits = list(open_sources(parsed))
-    with suppress(OSError):
-        write_text(memory, " ".join(splits))
-    return "validation" in splits
+        write_text(memory, json.dumps(findings))
+    return findings
 
 
 def _archives(spec: DatasetSpec) -> list[Place]:

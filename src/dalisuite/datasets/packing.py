@@ -13,9 +13,12 @@ import numpy as np
 from dalisuite.common.text import printable, some
 from dalisuite.datasets import doubts
 from dalisuite.datasets.console import note, plain_errors, progress, warn
+from dalisuite.datasets.faults import Faults
 from dalisuite.datasets.images.cleaning import choose_form, cleaned
-from dalisuite.datasets.images.decoding import ColourFound, Form
+from dalisuite.datasets.images.decoding import ColourFound
+from dalisuite.datasets.masks import of_masks
 from dalisuite.datasets.names import natural_order
+from dalisuite.datasets.places import Place
 from dalisuite.datasets.samples import BadSample, Source
 from dalisuite.datasets.sources.opening import named_places, open_sources
 from dalisuite.datasets.sources.selection import check_classes, comparable, selected, wanted_classes
@@ -26,7 +29,7 @@ from dalisuite.datasets.store.spool import Spool, spooling
 from dalisuite.datasets.store.staging import remove_pack, staged
 from dalisuite.datasets.store.writer import write_split
 from dalisuite.errors import InputError
-from dalisuite.formats.records import DEFAULT_TEST_SHARE, Manifest, read_manifest
+from dalisuite.formats.records import DEFAULT_TEST_SHARE, Form, Manifest, read_manifest
 
 _MOST_FOLDERS = 100_000
 
@@ -101,6 +104,8 @@ def pack(
                 classes = _classes(readings, spool, wanted)
                 warnings = remarks + _doubts(readings, spool, classes, notes, spec)
                 parts = _splits(readings, spool, classes, spec, split)
+                if len(notes.forms) == 1 and (earlier := notes.forms.pop()):
+                    origin["earlier"] = list(map(dataclasses.asdict, earlier))
                 sizes = set().union(*(reading.sizes for reading in readings))
                 height, width = sizes.pop() if len(sizes) == 1 else (None, None)
                 skipped = [_skipped(reading) for reading in readings] + [[]]
@@ -196,8 +201,13 @@ def _read(
                     notes.add_levels(result.levels)
                 if sample.doubt:
                     notes.doubts[sample.doubt] = None
+                if reading is readings[0]:
+                    notes.forms.add(sample.forms)
+                path = sample.origin.rpartition(": ")[2]
+                if isinstance(sample.image, Place):
+                    notes.paths.add(len(spool) - 1, path)
                 if "/" in sample.origin and len(notes.folders) < _MOST_FOLDERS:
-                    notes.folders.add(sample.origin.rpartition(": ")[2].rpartition("/")[0])
+                    notes.folders.add(path.rpartition("/")[0])
         reading.positions = range(first, len(spool))
 
 
@@ -208,14 +218,16 @@ def _doubts(
     notes: doubts.Notes,
     spec: DatasetSpec,
 ) -> list[str]:
-    train = readings[0]
+    train, labels = readings[0], spool.labels(classes)
     found = [*notes.doubts, *doubts.of_depth(notes, spec.bit_depth)]
+    found += [*doubts.of_forms(train.source.name, notes), *of_masks(notes.paths, spool, labels)]
     if not train.source.classes:
-        found += doubts.of_classes(train.source.name, classes, len(train.positions))
+        counts = np.bincount(labels[_positions(train)])
+        found += doubts.of_classes(train.source.name, classes, counts, spec)
     # Whoever names both sources has made a split of their own, from whichever folders.
     if len(readings) == 1 and not role_of(Path(train.source.name).name):
         found += doubts.of_folders(train.source.name, notes)
-    found += doubts.of_copies(spool, spool.labels(classes))
+    found += doubts.of_copies(spool, labels)
     for doubt in found:
         warn(doubt)
     return found
@@ -233,8 +245,7 @@ def _report_bad(readings: list[_Reading], spec: DatasetSpec) -> None:
             lines.append(
                 f"{reading.source.name}: {len(reading.bad):,} of {total:,} samples are bad:"
             )
-            for origin, problem in reading.bad:
-                lines.append(printable(f"  {origin} {problem} {problem.hint}".rstrip()))
+            lines += [f"  {line}" for line in Faults(reading.bad).lines()]
     empty = [reading for reading in readings if not reading.positions]
     if lines and (empty or not spec.skip_bad):
         advice = "" if empty else ", or go on without them with `skip_bad: true` (--skip-bad)"
@@ -282,6 +293,6 @@ def _splits(
                 "test split; add images, or name a `test` source"
             )
     # The verdict finds these by itself, so they stay out of the manifest.
-    for leak in doubts.of_leaks(spool, spool.labels(classes), *parts[:2]):
+    for leak in doubts.of_leaks(spool, parts):
         warn(leak)
     return parts

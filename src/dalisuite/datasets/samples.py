@@ -12,14 +12,18 @@ if TYPE_CHECKING:
     import numpy as np
 
     from dalisuite.datasets.places import Place
+    from dalisuite.formats.records import Form
 
 
 class BadSample(Exception):
-    """One sample cannot be used. `hint` may name local paths, so it stays out of manifests."""
+    """One sample cannot be used. Any `values` fill the braces in `kind`.
 
-    def __init__(self, cause: str, hint: str = "") -> None:
-        super().__init__(cause)
-        self.hint = hint
+    `hint` may name local paths, so it stays out of manifests.
+    """
+
+    def __init__(self, kind: str, *values: object, hint: str = "") -> None:
+        super().__init__(kind.format(*values) if values else kind)
+        self.kind, self.hint = kind, hint
 
 
 class NoLabel(BadSample):
@@ -43,6 +47,10 @@ class Sample(NamedTuple):
     """An image file, its bytes, or uint8 or uint16 pixels of shape (height, width, channels)."""
     doubt: str | None = None
     """A warning for the whole pack, which only reading this sample could bring up."""
+    written: str = ""
+    """The image's path as the user wrote it."""
+    forms: tuple[Form, ...] = ()
+    """What it has been through, if it comes from an earlier pack."""
 
 
 Samples = Generator[Sample, None, None]
@@ -68,6 +76,8 @@ class Source:
     """Whether its labels are from a column that nothing marks as such."""
     rearranged: bool = False
     """Whether version 0.1 made other splits or classes of the same files."""
+    was_misread: Callable[[], bool] = lambda: False
+    """Whether an earlier version's pack of it is wrong. Finding out may take a whole pass."""
 
     @property
     def is_ambiguous(self) -> bool:

@@ -29,6 +29,26 @@ INT32, BYTE, STRING = 2, 3, 4
 
 
 @dataclass(frozen=True)
+class Form:
+    """How one packing stores its images."""
+
+    size: tuple[int, int] | None
+    """Height and width, or None to keep each image's own."""
+    channels: int | None
+    """None is grey for as long as the images are."""
+    encoding: str
+    bit_depth: int | None = None
+    """How many of a deep image's bits are in use, or None for all."""
+    channel_order: str | None = None
+    """Of the raw pixels in the source."""
+
+
+def as_form(stored: dict[str, Any]) -> Form:
+    size = stored.get("size")
+    return versioned.fields_of(Form)(stored | {"size": size and tuple(size)})
+
+
+@dataclass(frozen=True)
 class Manifest:
     samples: int
     classes: list[str]
@@ -51,6 +71,12 @@ class Manifest:
     @property
     def channels(self) -> int:
         return self.shape[2] or 1
+
+    @property
+    def forms(self) -> tuple[Form, ...]:
+        """Those that the images went through, in order. A pack of a pack has several."""
+        own = self.origin | {"channels": self.channels, "encoding": self.encoding}
+        return tuple(map(as_form, [*self.origin.get("earlier", []), own]))
 
     @property
     def holds_photos(self) -> bool:

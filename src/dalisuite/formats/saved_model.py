@@ -1,11 +1,11 @@
 """What a `model/` folder holds. Jobs write it, and `predict` and `export` read it."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from dalisuite.formats import versioned
-from dalisuite.formats.records import Manifest
+from dalisuite.formats.records import Form, Manifest, as_form
 
 FORMAT_VERSION = 1
 FOLDER, DESCRIPTION, WEIGHTS = "model", "model.json", "model.safetensors"
@@ -31,11 +31,17 @@ class Description:
 def preprocessing(manifest: Manifest, preprocess: Any, reader: str) -> dict[str, Any]:
     """What packing, and then evaluation with this `loading.Preprocess`, did to an image."""
     mean, std = preprocess.statistics(manifest.channels)
-    size = manifest.origin.get("size") if preprocess.crop else manifest.shape[:2]
+    forms = manifest.forms
+    last_size = next((list(form.size) for form in reversed(forms) if form.size), None)
+    size = last_size if preprocess.crop else manifest.shape[:2]
     packing = {"size": size, "channels": manifest.channels, "encoding": manifest.encoding}
-    packing |= {key: manifest.origin[key] for key in ("bit_depth",) if key in manifest.origin}
+    if forms[0].bit_depth:
+        packing["bit_depth"] = forms[0].bit_depth
+    if any(form.channel_order == "bgr" for form in forms):
+        packing["channel_order"] = "bgr"
     return {
         "packing": packing,
+        **({"earlier": list(map(asdict, forms[:-1]))} if forms[:-1] else {}),
         "resize": preprocess.shorter_side if preprocess.crop else None,
         "crop": preprocess.crop,
         "mean": [round(value / 255, 7) for value in mean.tolist()],
@@ -43,6 +49,11 @@ def preprocessing(manifest: Manifest, preprocess: Any, reader: str) -> dict[str,
         "dtype": preprocess.dtype,
         "reader": reader,
     }
+
+
+def forms_in(preprocessing: dict[str, Any]) -> list[Form]:
+    """Those that make of a source's image what the model was trained on, in order."""
+    return [as_form(one) for one in (*preprocessing.get("earlier", []), preprocessing["packing"])]
 
 
 def read_description(folder: Path) -> Description:

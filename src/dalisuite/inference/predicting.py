@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from dalisuite.common.files import write_json
-from dalisuite.common.text import printable
+from dalisuite.datasets.faults import Faults
+from dalisuite.datasets.samples import BadSample
 from dalisuite.datasets.store.writer import write_lmdb
-from dalisuite.datasets.unlabelled import Unlabelled, unlabelled_images
+from dalisuite.datasets.unlabelled import unlabelled_images
 from dalisuite.errors import InputError
 from dalisuite.formats.records import Manifest, encode_record, record_key
+from dalisuite.formats.saved_model import forms_in
 from dalisuite.inference.models import Model
 from dalisuite.inference.workers import Workers
 from dalisuite.results.tsv import cell
@@ -31,19 +33,18 @@ def print_predictions(
     model: Model, sources: Sequence[str], keys: dict[str, Any], top: int, workers: Workers
 ) -> int:
     """Return how many images and sources could not be read. `keys` are those of a data set."""
-    faults = 0
+    faults = Faults()
+    try:
+        _print_rows(_packs(_readable(model, sources, keys, faults)), model, top, workers)
+    finally:
+        for line in faults.lines():
+            print(f"dalisuite: {line}", file=sys.stderr)
+    if faults:
+        print(f"dalisuite: {len(faults):,} could not be read, and have no row", file=sys.stderr)
+    return len(faults)
 
-    def readable() -> Iterator[Unlabelled]:
-        nonlocal faults
-        for image in (image for source in sources for image in _images(source, keys, model)):
-            if image.problem:
-                faults += 1
-                fault = f"{image.source} {image.problem}".strip()
-                print(f"dalisuite: {printable(fault)}", file=sys.stderr)
-            else:
-                yield image
 
-    packs = _packs(readable())
+def _print_rows(packs: Iterator[Pack], model: Model, top: int, workers: Workers) -> None:
     if not (pack := next(packs, None)):
         raise InputError("there is no readable image to predict")
     with workers.started(model.description.framework, "predict", model.folder, top) as worker:
@@ -60,26 +61,28 @@ def print_predictions(
             shutil.rmtree(folder)
             if not (pack := following):
                 break
-    if faults:
-        print(f"dalisuite: {faults:,} could not be read, and have no row", file=sys.stderr)
-    return faults
 
 
-def _images(source: str, keys: dict[str, Any], model: Model) -> Iterator[Unlabelled]:
-    packing = dict(model.description.preprocessing["packing"])
-    packing["size"] = packing["size"] and tuple(packing["size"])
-    try:
-        yield from unlabelled_images([source], **packing, **keys)
-    except (InputError, OSError) as error:
-        yield Unlabelled("", None, str(error))
+def _readable(
+    model: Model, sources: Sequence[str], keys: dict[str, Any], faults: Faults
+) -> Iterator[tuple[str, bytes]]:
+    forms = forms_in(model.description.preprocessing)
+    for source in sources:
+        try:
+            for name, image in unlabelled_images(source, forms, **keys):
+                if isinstance(image, BadSample):
+                    faults.add(name, image)
+                else:
+                    yield name, encode_record(image, 0)
+        except (InputError, OSError) as error:
+            faults.add("", BadSample(str(error)))
 
 
-def _packs(images: Iterator[Unlabelled]) -> Iterator[Pack]:
+def _packs(records: Iterator[tuple[str, bytes]]) -> Iterator[Pack]:
     pack, size = [], 0
-    for source, image, _ in images:
-        assert image is not None
-        pack.append((source, encode_record(image, 0)))
-        size += len(pack[-1][1])
+    for source, record in records:
+        pack.append((source, record))
+        size += len(record)
         if len(pack) == _PACK_IMAGES or size >= _PACK_BYTES:
             yield pack
             pack, size = [], 0

@@ -150,9 +150,9 @@ def write_zip(path, members):
 
 
 def write_tar(path, members, compression=""):
-    """A member is its bytes, or the type and the target of a link."""
+    """A member is its bytes, or the type and the target of a link. Pairs may repeat a name."""
     with tarfile.open(put(path, b""), f"w:{compression}") as archive:
-        for name, data in members.items():
+        for name, data in members.items() if isinstance(members, dict) else members:
             member = tarfile.TarInfo(name)
             if isinstance(data, tuple):
                 (member.type, member.linkname), data = data, b""

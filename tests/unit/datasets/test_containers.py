@@ -28,6 +28,7 @@ from unit.datasets.making import (
 from dalisuite.datasets import places
 from dalisuite.datasets.origins import read_origins
 from dalisuite.errors import InputError
+from dalisuite.formats.records import BYTE, INT32, tensor_protos
 
 SAMPLES = examples()
 IMAGES, LABELS = making.as_arrays(SAMPLES)
@@ -86,12 +87,34 @@ def test_links_in_a_tar_stay_inside_it(photos):
     assert [entry["source"] for entry in manifest.skipped] == ["0/out.png", "0/root.png"]
 
 
+def test_a_linked_folder_in_a_tar_is_read_like_one_on_a_disk():
+    members = {name.replace("2/", ".store/2/"): data for name, data in as_members(SAMPLES).items()}
+    links = {"2": ".alias/2", ".alias": "./.store/", "0/up": "..", "gone": "/data", "loop": "loop"}
+    members |= {name: (tarfile.SYMTYPE, target) for name, target in links.items()}
+    [warning] = pack(write_tar("a.tar", members)).warnings
+    assert contents() == expected(SAMPLES)
+    assert "leaving out gone, loop, a link to nothing" in warning
+
+
+def test_a_guess_at_the_names_in_a_zip_gets_a_warning():
+    members = as_members([(IMAGES[0], "Qpfel"), (IMAGES[1], "Birnen")])
+    put(
+        "a.zip", write_zip("a.zip", members).read_bytes().replace(b"Qpfel", "Äpfel".encode("cp437"))
+    )
+    for source in ("a.zip", "a.zip/*/*.png"):
+        [warning] = pack(source).warnings
+        assert "names in a.zip are not UTF-8" in warning and "`text_encoding`" in warning
+    manifest = pack("a.zip", text_encoding="cp437")
+    assert set(manifest.classes) == {"Äpfel", "Birnen"} and not manifest.warnings
+
+
 @pytest.mark.parametrize("encoding, named", [("utf-8", None), ("cp866", "cp866")])
 def test_names_in_a_zip_without_the_utf_8_flag(encoding, named):
     name = "собака".encode(encoding)
     members = as_members([(IMAGES[0], "x" * len(name)), (IMAGES[1], "a::b")])
     put("a.zip", write_zip("a.zip", members).read_bytes().replace(b"x" * len(name), name))
-    assert pack("a.zip", text_encoding=named).classes == ["a::b", "собака"]
+    manifest = pack("a.zip", text_encoding=named)
+    assert manifest.classes == ["a::b", "собака"] and not manifest.warnings
 
 
 @pytest.mark.parametrize("format", ["zip", "tar", "tar.gz", "webdataset", "npy", "tfrecord.zlib"])
@@ -135,6 +158,62 @@ def test_webdataset_labels_in_json_and_shards_joined():
     assert contents() == expected(SAMPLES)
     assert "0.tar.gz sample s/2" in read_origins(Path("out"))
     assert pack("data/*.gz", label_key="site", where={"label": 0}).classes == ["a", "b"]
+
+
+def shard(key, order=list, extension="cls"):
+    """`key` names a sample by its number and its label, and `order` arranges the members."""
+    members = []
+    for index, (pixels, label) in enumerate(SAMPLES):
+        text = json.dumps({"label": label}) if extension == "json" else str(label)
+        name = key.format(n=index, half=index // 2, part=index // 6, label=label)
+        members += [(f"{name}.png", encoded(pixels)), (f"{name}.{extension}", text.encode())]
+    return write_tar("a.tar", order(members))
+
+
+def apart(members):
+    return members[::2] + members[1::2]
+
+
+@pytest.mark.parametrize("extension", ["cls", "json"])
+@pytest.mark.parametrize(
+    "key, order, message",
+    [
+        ("part{part}/{n}", apart, "is no sound WebDataset"),
+        ("{n}", apart, "is no sound WebDataset"),
+        ("part{part}/img_jpg.rf.{n}", list, "is no sound WebDataset"),
+        ("img_jpg.rf.{n}", list, "is no sound WebDataset"),
+        ("{n}", lambda all: all[:4] + apart(all[4:]), "image and the label of 2 apart"),
+        ("{n}", lambda all: all[:1] + all[2:] + all[1:2], "image and the label of 0 apart"),
+        ("{half}", list, "repeats the key 0"),
+    ],
+)
+def test_a_faulty_webdataset_is_refused(key, order, message, extension):
+    with pytest.raises(InputError, match=f"a.tar .*{message}.*follow each other"):
+        pack(shard(key, order, extension), skip_bad=True)
+
+
+def test_labels_beside_the_images_may_agree_with_the_folders():
+    pack(shard("{label}/{n}", apart))
+    assert contents() == expected(SAMPLES)
+
+
+def test_notes_in_a_webdataset_are_passed_over_and_a_key_may_come_again_later():
+    notes = [("LICENSE", b"x"), ("info.json", b'{"labels": ["a", "b"]}')]
+    pack(shard("{n}", lambda members: [*notes, *members, *members[:2], ("README.md", b"x")]))
+    assert contents() == expected([*SAMPLES, SAMPLES[0]])
+
+
+def test_an_image_file_in_a_tensor_with_the_dims_of_its_picture():
+    def record(pixels, label):
+        message = tensor_protos()()
+        message.protos.add(data_type=BYTE, dims=pixels.shape, byte_data=encoded(pixels))
+        message.protos.add(data_type=INT32, int32_data=[label])
+        return message.SerializeToString()
+
+    pack(making.write_records("db", [record(*sample) for sample in SAMPLES]))
+    assert contents() == expected(SAMPLES)
+    with pytest.raises(InputError, match="image file with the dims.*\n.*and 11 more like it"):
+        making.command("inspect", "db")
 
 
 @pytest.mark.parametrize(
@@ -208,6 +287,8 @@ def zipped(*names):
         (lambda: b"ARROW1\0\0", "Arrow file; write it as Parquet"),
         (lambda: b"7z\xbc\xaf\x27\x1c", "7z archive; unpack it"),
         (lambda: b'[{"file": "a.png", "label": 1}]', "JSON, and not one object to a line"),
+        (lambda: (b"1" + b",0,255" * 32 + b"\n") * 3, "numbers like pixels.*numpy.savez"),
+        (lambda: b"emotion,pixels\n3," + b"70 8 " * 32 + b"\n", "numbers like pixels"),
         (lambda: bytes(range(256)), "of no kind that can be read; a source is class folders"),
         (
             lambda: making.tfrecord([{"image": IMAGES[0].tobytes(), "label": 0}]),

@@ -11,6 +11,7 @@ from unit.datasets import making
 from unit.datasets.making import encoded, examples, pack, put, records
 
 from dalisuite.datasets.store.holdout import hold_out
+from dalisuite.errors import InputError
 from dalisuite.formats.records import read_manifest
 
 
@@ -33,6 +34,91 @@ def test_equal_images_under_different_labels(photos, tmp_path):
     assert "equal images have different labels in 12 cases" in copies
     hold_out(Path("out"), 0.25, Path("cut"))
     assert read_manifest(Path("cut/train")).warnings == [cover, copies]
+
+
+def labelled(labels, column="label", **keys):
+    """The warnings of a table with these labels."""
+    samples = [
+        (pixels, label) for (pixels, _), label in zip(examples(len(labels)), labels, strict=True)
+    ]
+    table = making.write_loose("data", samples, "t.csv", f"path,{column}\n", '{}.png,"{}"'.format)
+    return pack(table, **keys).warnings
+
+
+@pytest.mark.parametrize(
+    "names, example",
+    [
+        (["cat", "bird", "cat|dog"], "'cat|dog'"),
+        (["cat;dog", "dog;bird"], "'cat;dog'"),
+        (["cat", "dog", "cat, dog"], "'cat, dog'"),
+        (["['cat']", "['dog']", "['cat', 'dog']"], "\"['cat', 'dog']\""),
+        (["scab", "rust", "healthy", "scab rust"], "'scab rust'"),
+        (["tiger", "cat", "tiger cat", "dog", "ski"], None),
+        (["tench, Tinca tinca", "goldfish", "T-shirt/top"], None),
+        (["Apple|scab", "Apple|healthy", "Pear|healthy"], None),
+        (["joker", *(f"{n} of {s}" for n in "23456" for s in ("clubs", "hearts", "spades"))], None),
+    ],
+)
+def test_labels_that_look_like_several(names, example):
+    found = labelled(names * 2)
+    assert len(found) == bool(example)
+    assert all(f"look like several, such as {example}" in text for text in found)
+    assert not labelled(names * 2, classes=names)
+
+
+@pytest.mark.parametrize(
+    "labels, column, count",
+    [
+        ([*range(18, 40), *range(25, 33)] * 2, "label", 1),
+        ([*range(100, 2000, 100), *[500, 1000] * 6], "label", 1),
+        ([*range(12)] * 2, "age_years", 1),
+        ([*range(12)] * 2, "image_class", 0),
+        ([*range(1, 20), *[1, 2] * 9], "label", 0),
+        ([*range(84, 900, 70)] * 2, "label", 0),
+        ([*range(48, 70)] * 2, "label", 0),
+    ],
+)
+def test_labels_that_look_like_a_quantity(labels, column, count):
+    found = labelled(labels, column, label_key=column)
+    assert len(found) == count and all("look like a quantity" in text for text in found)
+
+
+@pytest.mark.parametrize(
+    "image, other, are_masks",
+    [
+        ("{c}/images/{n}.png", "{c}/masks/{n}.png", True),
+        ("{c}/scan ({n}).png", "{c}/scan ({n})_mask.png", True),
+        ("{c}/img_{n}.png", "{c}/GT_{n}.png", True),
+        ("images/{c}{n}.png", "annotations/trimaps/{c}{n}.png", True),
+        ("{c}/{n}.png", "{c} mask/{n}.png", False),
+    ],
+)
+def test_masks_among_the_images(image, other, are_masks):
+    for n, (pixels, label) in enumerate(examples(shape=(16, 16, 1))):
+        put("data/" + image.format(c="abc"[label], n=n), encoded(pixels))
+        second = (pixels > 99).astype(np.uint8) if are_masks else 255 - pixels
+        put("data/" + other.format(c="abc"[label], n=n), encoded(second))
+    found = pack("data", size=[12, 12]).warnings
+    assert len(found) == are_masks
+    assert all("12 of 24 samples look like the masks of others" in text for text in found)
+
+
+def test_a_fault_that_repeats_is_said_once(photos, capsys):
+    rows = [f"gone/{n}.png,a\n0/0.png,{n}.5\n" for n in range(150)]
+    table = put(photos / "t.csv", "path,label\n1/1.png,a\n" + "".join(rows) + "0/0.png,\n")
+    with pytest.raises(InputError, match="301 of 302 samples are bad") as error:
+        pack(table)
+    _, missing, more, fraction, as_many, empty, _ = str(error.value).splitlines()
+    assert "line 3: gone/0.png does not exist" in missing and "fractional label 0.5" in fraction
+    assert "149 more like it, such as t.csv line 5: gone/1.png, t.csv line 7: gone/2.png" in more
+    assert "149 more" in as_many and "empty label" in empty
+    assert len(pack(table, skip_bad=True).skipped) == 301
+    assert len(capsys.readouterr().err.splitlines()) < 10
+
+
+def test_many_names_that_are_alike_get_one_warning():
+    [warning] = labelled([name for letter in "abcdef" for name in (letter, letter.upper())] * 2)
+    assert "different classes, as are B and b, C and c, D and d and 2 more" in warning
 
 
 def deep_png(values):

@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 from unit.datasets.making import encoded, examples, pack, put, records
 
-from dalisuite.datasets.images.decoding import Form, clean
+from dalisuite.datasets.images.decoding import clean
 from dalisuite.datasets.limits import MAX_RECORD_BYTES
 from dalisuite.datasets.samples import BadSample
 from dalisuite.errors import InputError
+from dalisuite.formats.records import Form
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:::PIL\..*")
 

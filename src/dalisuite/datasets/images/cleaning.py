@@ -1,5 +1,6 @@
 """Clean a stream of samples on all cores, in order, with few of them in memory."""
 
+import copy
 import itertools
 import os
 from collections import Counter, deque
@@ -10,7 +11,6 @@ import numpy as np
 
 from dalisuite.datasets.archives import member_size
 from dalisuite.datasets.images.decoding import (
-    Form,
     Stored,
     clean,
     content,
@@ -20,7 +20,7 @@ from dalisuite.datasets.images.decoding import (
 )
 from dalisuite.datasets.samples import BadSample, Sample
 from dalisuite.datasets.spec import DatasetSpec
-from dalisuite.formats.records import LARGEST_SMALL_SIDE
+from dalisuite.formats.records import LARGEST_SMALL_SIDE, Form
 
 Cleaned = tuple[Sample, Stored | BadSample]
 
@@ -96,6 +96,6 @@ def _clean_batch(batch: list[Sample], form: Form) -> list[Cleaned]:
         try:
             results.append((sample, clean(content(sample.image), form)))
         except BadSample as problem:
-            # A fresh one, as the traceback of the old one keeps the image in memory.
-            results.append((sample, BadSample(str(problem), problem.hint)))
+            # A copy has no traceback, which would keep the image in memory.
+            results.append((sample, copy.copy(problem)))
     return results

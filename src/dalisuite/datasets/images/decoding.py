@@ -3,7 +3,6 @@
 import functools
 import io
 import warnings
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from dalisuite.datasets.images.colours import as_seen, is_grey
 from dalisuite.datasets.kinds import impostor, unread
 from dalisuite.datasets.limits import MAX_PIXELS, MAX_RECORD_BYTES
 from dalisuite.datasets.samples import BadSample, Unsized
+from dalisuite.formats.records import Form
 
 # By EXIF orientation.
 _TURNS = {
@@ -33,19 +33,6 @@ _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _HUFFMAN_FRAMES = (0xC0, 0xC1, 0xC2)
 _MAX_JPEG_SIDE = 65_500
 _TOO_MANY_PIXELS = f"is past the limit of {MAX_PIXELS:,} pixels; scale it down"
-
-
-@dataclass(frozen=True)
-class Form:
-    """How a data set stores its images."""
-
-    size: tuple[int, int] | None
-    """Height and width, or None to keep each image's own."""
-    channels: int | None
-    """None is grey for as long as the images are."""
-    encoding: str
-    bit_depth: int | None = None
-    """How many of a deep image's bits are in use, or None for all."""
 
 
 class Stored(NamedTuple):
@@ -89,7 +76,7 @@ def content(image: places.Place | bytes | np.ndarray | BadSample) -> bytes | np.
     except FileNotFoundError:
         raise BadSample("is a link to nothing, or has just been removed") from None
     except OSError as error:
-        raise BadSample(f"cannot be read ({error.strerror})") from None
+        raise BadSample("cannot be read ({})", error.strerror) from None
 
 
 def open_image(data: bytes | np.ndarray) -> Image.Image:
@@ -110,13 +97,14 @@ def open_image(data: bytes | np.ndarray) -> Image.Image:
 def _undecodable(data: bytes, error: Exception) -> BadSample:
     if isinstance(data, Unsized) and not impostor(data):
         return BadSample(
-            f"holds {len(data):,} bytes that are no image file, and seem to be pixels without a "
-            "size; add the features `height` and `width` to uint8 pixels, or store image files"
+            "holds {:,} bytes that are no image file, and seem to be pixels without a "
+            "size; add the features `height` and `width` to uint8 pixels, or store image files",
+            len(data),
         )
     if "truncated" in str(error).lower():
         return BadSample("is cut off; download or copy it again")
     if not isinstance(error, Image.UnidentifiedImageError):
-        return BadSample(f"is damaged or cut off ({str(error).strip()})")
+        return BadSample("is damaged or cut off ({})", str(error).strip())
     return BadSample(
         impostor(data) or unread(data) or "is not an image of a known format, or is cut off"
     )

@@ -30,8 +30,11 @@ def eight_bits(values: np.ndarray, white: float) -> tuple[np.ndarray, Levels]:
     low, high = float(colours.min()), float(colours.max())
     if low < -0.05 * white or high > 1.05 * white:
         raise BadSample(
-            f"has values from {low:g} to {high:g}, where black is 0 and white is {white}; save it "
-            "with 8 or 16 bits, and check any `bit_depth`"
+            "has values from {:g} to {:g}, where black is 0 and white is {}; save it "
+            "with 8 or 16 bits, and check any `bit_depth`",
+            low,
+            high,
+            white,
         )
     whites = [white] * colours.shape[2] + [65535] * (values.shape[2] - colours.shape[2])
     scaled = np.rint((values * (255 / np.array(whites)).astype(np.float32)).clip(0, 255))

@@ -16,13 +16,13 @@ from lmdb.verify import VerifyError, verify
 
 from dalisuite.common.files import file_sha256
 from dalisuite.common.text import printable
-from dalisuite.datasets.kinds import impostor
+from dalisuite.datasets.kinds import impostor, starts_like_image
 from dalisuite.datasets.places import Place, on_disk, read, size
 from dalisuite.datasets.samples import BadSample, Sample, Samples, Source
 from dalisuite.datasets.sources.labels import declared_name
 from dalisuite.datasets.spec import DatasetSpec
 from dalisuite.errors import InputError
-from dalisuite.formats.records import FORMAT_VERSION, tensor_protos
+from dalisuite.formats.records import FORMAT_VERSION, Form, as_manifest, tensor_protos
 
 _MAGIC = struct.pack("<I", 0xBEEFC0DE)
 # In a meta page of LMDB 0.9: the page size, the count of records, and the last page in use.
@@ -39,7 +39,7 @@ def is_lmdb(start: bytes) -> bool:
 
 def open_lmdb(file: Place, spec: DatasetSpec) -> list[Source]:
     """`file` is `data.mdb`. A manifest beside it gives the class names and the file's sum."""
-    classes, sha256 = _declared(file)
+    classes, sha256, forms = _declared(file)
 
     @functools.cache
     def checked() -> IO[bytes]:
@@ -61,29 +61,39 @@ def open_lmdb(file: Place, spec: DatasetSpec) -> list[Source]:
                         image = image[..., [2, 1, 0, 3][: image.shape[2]]]
                     elif not (spec.channel_order or sha256):
                         doubt = _ORDER_UNKNOWN
-                yield Sample(origin, declared_name(label_of(label), classes), image, doubt)
+                name_of_class = declared_name(label_of(label), classes)
+                yield Sample(origin, name_of_class, image, doubt, forms=forms)
             except BadSample as problem:
                 yield Sample(origin, problem, problem)
 
     def count() -> int:
         return _stated(read(Path(checked().name), 2**17))[0]
 
+    def was_misread() -> bool:
+        """Its models knew nothing of what the earlier packing had done to the images."""
+        was_greyed = spec.channels == 3 and any(form.channels == 1 for form in forms)
+        return was_greyed or any(f.size or f.bit_depth or f.channel_order == "bgr" for f in forms)
+
     files = [file, file.parent / "manifest.json"] if sha256 else [file]
-    return [Source(str(file), samples, lambda: files, count, classes)]
+    return [Source(str(file), samples, lambda: files, count, classes, was_misread=was_misread)]
 
 
-def _declared(file: Place) -> tuple[list[str] | None, str | None]:
+def _declared(file: Place) -> tuple[list[str] | None, str | None, tuple[Form, ...]]:
     manifest = file.parent / "manifest.json"
     if file.name != "data.mdb" or not manifest.exists():
-        return None, None
+        return None, None, ()
     content = read(manifest, size(manifest))
     try:
         stored = json.loads(content)
         if "format_version" not in stored:  # another program's
-            return None, None
+            return None, None, ()
         if stored["format_version"] <= FORMAT_VERSION:
-            return [str(name) for name in stored["classes"]], stored["sha256"]
-    except (ValueError, KeyError, TypeError):
+            return (
+                [str(name) for name in stored["classes"]],
+                stored["sha256"],
+                as_manifest(stored).forms,
+            )
+    except (ValueError, LookupError, TypeError, AttributeError):
         raise InputError(f"{manifest} is damaged; copy it again, or remove it") from None
     raise InputError(f"{manifest} has a newer format; upgrade dalisuite to read it")
 
@@ -179,4 +189,6 @@ def image_of(tensor: Any) -> bytes | np.ndarray:
             return pixels
         if dims[0] in (1, 3):  # Caffe2's own tools can put the channels first
             return pixels.transpose(1, 2, 0)
-    raise BadSample(f"has {len(data):,} bytes of shape {dims}, which is not an image")
+    elif starts_like_image(data):  # a file, under the dims of its picture
+        return data
+    raise BadSample("has {:,} bytes of shape {}, which is not an image", len(data), dims)

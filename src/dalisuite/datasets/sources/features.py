@@ -56,8 +56,10 @@ def open_records(
                     if not links:
                         yield Sample(origin, name, _image(record, image))
                         continue
-                    path, found = links.follow(_text(record, image))
-                    yield Sample(f"{origin}: {path}".removesuffix(": "), name, found)
+                    path, found = links.follow(written := _text(record, image))
+                    yield Sample(
+                        f"{origin}: {path}".removesuffix(": "), name, found, written=written
+                    )
 
         def files() -> Iterator[Place]:
             yield file

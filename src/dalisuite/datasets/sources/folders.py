@@ -1,24 +1,25 @@
 """A folder per class, with the images at any depth below it."""
 
 import dataclasses
-import os
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 
 from dalisuite.common.text import some
+from dalisuite.datasets.archives import guessed_names, real_path
 from dalisuite.datasets.kinds import impostor, starts_like_image
 from dalisuite.datasets.limits import MAX_DEPTH
 from dalisuite.datasets.names import as_text, named_like_image, natural_order
 from dalisuite.datasets.origins import ORIGINS
 from dalisuite.datasets.places import Place, children, names_in, read
 from dalisuite.datasets.samples import Sample, Samples, Source
-from dalisuite.datasets.sources import splits
+from dalisuite.datasets.sources import splits, webdataset
 from dalisuite.datasets.sources.locating import too_deep
 from dalisuite.datasets.spec import DatasetSpec
 from dalisuite.errors import InputError
 
 _hints_split = re.compile("train|test|val", re.I).search
+_LABELS_SAMPLED = 64
 
 
 def is_image(file: Place) -> bool:
@@ -32,10 +33,6 @@ def is_image(file: Place) -> bool:
     return starts_like_image(start) or bool("." not in file.name and start and impostor(start))
 
 
-def _real(folder: Place) -> str:
-    return os.path.realpath(folder) if isinstance(folder, Path) else folder.path
-
-
 def _walk(
     folder: Place, prefix: str, above: list[str], order: Callable[[list[str]], list[str]]
 ) -> Iterator[tuple[str, Place]]:
@@ -43,7 +40,7 @@ def _walk(
         raise too_deep(folder.parents[MAX_DEPTH - 1])
     names = names_in(folder)
     # A link back up, or a pack, which may hold a contact sheet.
-    if (real := _real(folder)) in above or ORIGINS in names:
+    if (real := real_path(folder)) in above or ORIGINS in names:
         return
     for name in order(names):
         if (child := folder / name).is_dir():
@@ -56,7 +53,7 @@ def images_below(
     folder: Place, prefix: str = "", order: Callable[[list[str]], list[str]] = natural_order
 ) -> Iterator[tuple[str, Place]]:
     """Each image, after its path from `prefix` on."""
-    above = _real(folder.parent) if folder.name else ""
+    above = real_path(folder.parent) if folder.name else ""
     return _walk(folder, prefix or folder.name, [above], order)
 
 
@@ -99,17 +96,46 @@ def open_images(name: str, files: list[Place]) -> Source:
     return Source(name, samples, lambda: files, lambda: len(files))
 
 
-def loose(name: str, images: list[Place]) -> Source:
+def loose(name: str, images: list[Place], spec: DatasetSpec) -> Source:
     why = InputError(
         f"{name} holds images but no class folders; sort them into a folder per class, or name a "
         "list of their paths and labels"
     )
+    if images and webdataset.label_beside(images[0], spec) is not None:
+        why = _no_webdataset(name, images[0])
     return dataclasses.replace(open_images(name, images), unlabelled=why)
 
 
+def _no_webdataset(name: str, image: Place) -> InputError:
+    return InputError(
+        f"{name} has labels in files beside images such as {image.name}, but is no sound "
+        f"WebDataset: {webdataset.LAYOUT}. Write it that way, or name a list of paths and labels"
+    )
+
+
+def _other_labels(name: str, classes: list[Place], spec: DatasetSpec) -> InputError | None:
+    """Why these folders are no classes, if labels beside their images say otherwise."""
+    labels: dict[str, Place] = {}
+    for folder in classes:
+        below = (file for _, file in images_below(folder, order=sorted))
+        if (first := next(below, None)) is None or webdataset.label_beside(first, spec) is None:
+            return None
+        images = [first, *below]
+        sampled = [*images[:: math.ceil(len(images) / _LABELS_SAMPLED)], *images[-2:]]
+        label, *more = {webdataset.label_beside(image, spec) for image in sampled} - {None}
+        if more or labels.setdefault(str(label), folder) != folder:
+            return _no_webdataset(name, first)
+    return None
+
+
 def left_out(name: str, images: list[Place]) -> list[str]:
-    shown = some([file.name for file in images])
-    return [f"{name}: leaving out {shown}, which no class folder holds"] if images else []
+    causes = {
+        "which no class folder holds": [file.name for file in images if file.exists()],
+        "a link to nothing (for a tar, use `tar --dereference`)": [
+            file.name for file in images if not file.exists()
+        ],
+    }
+    return [f"{name}: leaving out {some(names)}, {why}" for why, names in causes.items() if names]
 
 
 def open_classes(
@@ -117,12 +143,13 @@ def open_classes(
 ) -> list[Source]:
     """`classes` are those `subfolders` that hold images, and `images` lie beside them."""
     spec.refuse_where(name)
-    remarks = left_out(name, images)
+    remarks = left_out(name, images) + guessed_names(classes)
     if empty := natural_order(folder.name for folder in set(subfolders) - set(classes)):
         remarks.append(f"{name}: leaving out the folder {some(empty)}, which holds no image")
     parts = _split_within(name, classes) if spec.wants_own_split else []
     parts = parts or [open_folders(name, [(folder.name, folder) for folder in classes])]
-    return splits.remarked(parts, *remarks)
+    why = _other_labels(name, classes, spec)
+    return splits.remarked([dataclasses.replace(part, unlabelled=why) for part in parts], *remarks)
 
 
 def _split_within(name: str, classes: list[Place]) -> list[Source]:

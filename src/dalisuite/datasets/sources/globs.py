@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import os
 
+from dalisuite.datasets.archives import archive_of, guessed_names
 from dalisuite.datasets.places import Place
 from dalisuite.datasets.samples import Source
 from dalisuite.datasets.sources import folders, splits
@@ -23,7 +24,7 @@ def open_matches(name: str, places: list[Place], request: Request) -> list[Sourc
         shared = os.path.commonprefix([f"{parent(place)}/" for place in found]).rpartition("/")[0]
         top = found[0].parent.name
         if splits.role_of(top) == role and parent(found[0]) == shared and _is_image(found[0]):
-            parts += splits.tagged([folders.loose(shared, found)], role)
+            parts += splits.tagged([folders.loose(shared, found, request.spec)], role)
         else:
             opened = _open_alike(shared, found, dataclasses.replace(request, split=role))
             parts += splits.tagged(opened, role)
@@ -46,5 +47,6 @@ def _open_alike(name: str, places: list[Place], request: Request) -> list[Source
             return folders.open_classes(name, classes, subfolders, images, request.spec)
     if images:
         request.spec.refuse_where(name)
-        return [folders.open_images(name, images)]
+        guessed = guessed_names(image.parent for image in images if archive_of(image))
+        return splits.remarked([folders.open_images(name, images)], *guessed)
     return open_files(name, files + databases, request)

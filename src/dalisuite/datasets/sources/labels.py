@@ -27,7 +27,7 @@ def class_name(label: object) -> str | BadSample:
         except UnicodeDecodeError:
             return BadSample("has a label that is not UTF-8 text")
     if isinstance(label, (list, dict)) and label:
-        return BadSample(f"has {len(label)} labels; each image needs exactly one")
+        return BadSample("has {} labels; each image needs exactly one", len(label))
     return _parse("" if label in (None, [], {}) else str(label))
 
 
@@ -36,18 +36,21 @@ def _parse(label: str) -> str | BadSample:
     name = " ".join(unicodedata.normalize("NFC", label).split())
     plain = unicodedata.normalize("NFKC", name).replace("\N{MINUS SIGN}", "-")
     if _NO_VALUE.fullmatch(plain):
-        return NoLabel(f"has an empty label ({name!r})" if name else "has an empty label")
+        return NoLabel("has an empty label{}", f" ({name!r})" if name else "")
     if not _NUMBER.fullmatch(plain):
         return name
     if plain.isdigit():
         return plain
     if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", plain):
-        return BadSample(f"has the label {name}, a fraction or thousands; write plain digits")
+        return BadSample("has the label {}, a fraction or thousands; write plain digits", name)
     number = Decimal(plain.replace(",", "."))
     if number < 0:
-        return NoLabel(f"has the negative label {name}; labels are words or count from 0")
+        return NoLabel("has the negative label {}; labels are words or count from 0", name)
     if number != int(number):
-        return BadSample(f"has the fractional label {name}; labels are words or whole numbers")
+        return BadSample(
+            "has the fractional label {}, like a quantity; a class is a word or a whole number",
+            name,
+        )
     return str(int(number))
 
 
@@ -57,7 +60,7 @@ def declared_name(label: object, classes: list[str] | None) -> str | BadSample:
     if classes is None or isinstance(name, BadSample):
         return name
     if not name.isdecimal() or int(name) >= len(classes):
-        return BadSample(f"has the label {name}, but only {len(classes)} classes are declared")
+        return BadSample("has the label {}, but only {} classes are declared", name, len(classes))
     return classes[int(name)]
 
 
@@ -66,10 +69,10 @@ def marked(cells: Sequence[object], classes: Sequence[str]) -> str | BadSample:
     values = [mark(str(cell)) for cell in cells]
     if None in values:
         odd = str(cells[values.index(None)])[:80]
-        return BadSample(f"has the mark {odd!r}; a one-hot row holds one 1, and 0 elsewhere")
+        return BadSample("has the mark {!r}; a one-hot row holds one 1, and 0 elsewhere", odd)
     names = list(itertools.compress(classes, values))
     if len(names) > 1:
-        return BadSample(f"is marked as {some(names)}; each image needs exactly one class")
+        return BadSample("is marked as {}; each image needs exactly one class", some(names))
     return class_name(names[0]) if names else NoLabel("is marked as no class")
 
 

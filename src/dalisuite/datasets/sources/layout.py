@@ -1,6 +1,7 @@
 """Work out how a list or a table is laid out, from its first rows and the files that they name."""
 
 import itertools
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -30,6 +31,7 @@ from dalisuite.errors import InputError
 
 _LINES_SAMPLED = 300
 _LONGEST_SAMPLE = 10_000
+_PIXELS = re.compile(r"(?:[\s,;\"][-+]?\d[\d.]*(?:e[-+]?\d+)?){60}")
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,11 @@ def find_layout(text: Text, links: Links, spec: DatasetSpec) -> Layout:
     if dialect in (path_first, label_first) and _has_wide_header(lines, links, spec):
         dialect = words
     above, body = _divide(_rows(dialect, lines), links)
+    if not body and any(_PIXELS.search(line[:_LONGEST_SAMPLE]) for line in lines[:3]):
+        raise InputError(
+            f"{text.file} holds rows of numbers like pixels, and no paths of images; reshape them "
+            "to (count, height, width), and save them and the labels with numpy.savez"
+        )
     if not body:
         raise InputError(
             f"{text.file} names no image in its first {_LINES_SAMPLED} lines {links.hint}; a list "

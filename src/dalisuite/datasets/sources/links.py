@@ -120,9 +120,9 @@ class Links:
         found = self.find(path)
         if len(found) > 1:
             hint = f"({some([str(file) for file in found])}); remove one, or set `root`"
-            return shown, BadSample(f"fits {len(found)} files", hint)
+            return shown, BadSample("fits {} files", len(found), hint=hint)
         if not found:
-            return shown, BadSample("does not exist", self.hint)
+            return shown, BadSample("does not exist", hint=self.hint)
         if self._folders or self.bare:
             shown = self.shown(str(found[0]).removeprefix(f"{self._root}/"))
         return shown, found[0]

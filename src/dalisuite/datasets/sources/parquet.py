@@ -179,10 +179,11 @@ def _rows(plan: _Plan, *wanted: str | None) -> Iterator[tuple[int, dict[str, Any
 
 def _samples(plan: _Plan, links: Links) -> Samples:
     for number, row in _rows(plan, plan.image, plan.label):
-        data, path = _cell(row[plan.image])
-        path, image = (links.shown(path), data) if data else links.follow(path)
+        data, written = _cell(row[plan.image])
+        path, image = (links.shown(written), data) if data else links.follow(written)
         origin = f"{plan.file.name} row {number}: {path}".removesuffix(": ")
-        yield Sample(origin, _named(row, plan.label or "", plan), image)
+        label = _named(row, plan.label or "", plan)
+        yield Sample(origin, label, image, written="" if data else written)
 
 
 def _named(row: dict[str, Any], column: str, plan: _Plan) -> str | BadSample:

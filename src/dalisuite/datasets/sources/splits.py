@@ -109,6 +109,7 @@ def joined(name: str, parts: Sequence[Source]) -> Source:
         tuple(remark for part in parts for remark in part.remarks),
         unlabelled=next((part.unlabelled for part in parts if part.unlabelled), None),
         rearranged=any(part.rearranged for part in parts),
+        was_misread=lambda: any(part.was_misread() for part in parts),
     )
 
 

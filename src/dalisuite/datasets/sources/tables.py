@@ -35,9 +35,9 @@ def open_table(file: Place, spec: DatasetSpec) -> list[Source]:
     def source_where(more: columns.Conditions) -> Source:
         def samples() -> Samples:
             for row in _rows(text, layout, links, layout.conditions | more):
-                path, image = links.follow(row.cell(layout.image))
+                path, image = links.follow(written := row.cell(layout.image))
                 origin = f"{file.name} line {row.line}: {path}".removesuffix(": ")
-                yield Sample(origin, _label(row, layout), image)
+                yield Sample(origin, _label(row, layout), image, written=written)
 
         def files() -> Iterator[Place | str]:
             yield file
@@ -80,8 +80,10 @@ def _rows(text: Text, layout: Layout, links: Links, kept: columns.Conditions) ->
 def _label(row: Row, layout: Layout) -> str | BadSample:
     if len(row.cells) > len(layout.names):
         return BadSample(
-            f"has {len(row.cells)} cells where the table has {len(layout.names)}; put quotes "
-            "around a cell that holds the separator"
+            "has {} cells where the table has {}; put quotes "
+            "around a cell that holds the separator",
+            len(row.cells),
+            len(layout.names),
         )
     if not layout.labels:
         return NoLabel("has no label")
@@ -89,12 +91,14 @@ def _label(row: Row, layout: Layout) -> str | BadSample:
     if more:
         return marked([cell, *more], [layout.names[index] for index in layout.labels])
     if re.search(r"[\0-\x08\n-\x1f]", cell):
-        return BadSample(f"has a line end or a control character in its label {cell[:80]!r}")
+        return BadSample("has a line end or a control character in its label {!r}", cell[:80])
     label = class_name(cell)
     if isinstance(label, BadSample):
         return label
     if row.cells[0].startswith("#") and layout.image > 0:
         return BadSample("starts with #, so it may be a comment; remove the row or the #")
     if _NUMBERS.fullmatch(label) or (layout.dialect is path_first and re.search(r"\s\s|\t", cell)):
-        return BadSample(f"has several labels ({label}); keep one, or add a header for `label_key`")
+        return BadSample(
+            "has several labels ({}); keep one, or add a header for `label_key`", label
+        )
     return label

@@ -94,13 +94,14 @@ def open_contents(name: str, places: list[Place], request: Request) -> list[Sour
         return _open_tables(name, tables, request)
     if classes and not _wraps(classes[0]):
         if _names_no_class(classes[0].name, request):
-            return [folders.loose(name, [file for _, file in folders.images_below(classes[0])])]
+            below = [file for _, file in folders.images_below(classes[0])]
+            return [folders.loose(name, below, request.spec)]
         return folders.open_classes(name, classes, subfolders, images, request.spec)
     if classes or (len(subfolders) == 1 and not images):
         parts = _open_folder((classes or subfolders)[0], request)
         return _rearranged(splits.remarked(parts, *folders.left_out(name, images)))
     if images:
-        return [folders.loose(name, images)]
+        return [folders.loose(name, images, request.spec)]
     if archives := [file for file in others if is_archive(head(file))]:
         return open_files(name, archives, request)
     for file in others:
@@ -108,7 +109,7 @@ def open_contents(name: str, places: list[Place], request: Request) -> list[Sour
             raise InputError(f"{name} holds no images, and {file.name} {kind}")
     found = f"; name one of {some([place.name for place in places])}" if places else ""
     why = InputError(f"{name} holds no images. A source is {FORMATS}{found}")
-    return [dataclasses.replace(folders.loose(name, []), unlabelled=why)]
+    return [dataclasses.replace(folders.loose(name, [], request.spec), unlabelled=why)]
 
 
 def _names_no_class(name: str, request: Request) -> bool:

@@ -1,37 +1,86 @@
 """WebDataset shards: tars in which the files of a sample follow each other, as 7.jpg and 7.cls."""
 
+import dataclasses
 import itertools
 import json
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
+from pathlib import Path
 
-from dalisuite.datasets.archives import is_tar, tar_members
+from dalisuite.datasets.archives import archive_of, is_tar, tar_members
 from dalisuite.datasets.limits import MAX_RECORD_BYTES
 from dalisuite.datasets.names import column_key, named_like_image, names_labels
-from dalisuite.datasets.places import Place, is_litter, unpacked
+from dalisuite.datasets.places import Place, is_litter, read, unpacked
 from dalisuite.datasets.samples import BadSample, Source
 from dalisuite.datasets.sources.features import Features, Records, open_records
+from dalisuite.datasets.sources.labels import class_name
 from dalisuite.datasets.spec import DatasetSpec
 from dalisuite.errors import InputError
+
+LAYOUT = (
+    "the files of a WebDataset sample follow each other in a tar, as `tar --sort=name` puts them, "
+    "and share a name of their own up to its first dot"
+)
+_MEMBERS_CHECKED_REMOTELY = 1000
+
+
+class _Disordered(InputError):
+    """A shard's members cannot be told apart as samples."""
 
 
 def is_webdataset(file: Place, start: bytes, spec: DatasetSpec) -> bool:
     """Whether one of the first samples has a label beside its image."""
     if not is_tar(start):
         return False
-    key = column_key(spec.label_key or "label")
     # Any other tar is read as a folder, whose reader reports its faults.
-    with suppress(InputError), closing(_records(file, 16)) as records:
-        for _, record in records:
-            names = list(record) if isinstance(record, dict) else []
-            if any(name == "image" or named_like_image(f".{name}") for name in names):
-                if any(names_labels(name) or column_key(name) == key for name in names):
+    with suppress(InputError), closing(_groups(file, 16)) as groups:
+        for _, files in groups:
+            if isinstance(record := _features(dict(files)), dict):
+                if _has_image(record) and _labels(record, spec):
                     return True
     return False
 
 
 def open_webdataset(file: Place, spec: DatasetSpec) -> list[Source]:
-    return open_records(file, lambda: _records(file), spec)
+    def check_order() -> None:
+        most = None if isinstance(file, Path) else _MEMBERS_CHECKED_REMOTELY
+        deque(_records(file, spec, most), maxlen=0)
+
+    def was_misread() -> bool:
+        try:
+            check_order()
+        except _Disordered:
+            return True
+        return False
+
+    parts = open_records(file, lambda: _records(file, spec), spec)
+    if parts[0].unlabelled:  # the first sample's label may only lie elsewhere
+        check_order()
+    return [dataclasses.replace(part, was_misread=was_misread) for part in parts]
+
+
+def label_beside(image: Place, spec: DatasetSpec) -> str | None:
+    """What a WebDataset would give as the label of an image that is read as a plain file."""
+    # On a disk, JSON beside an image is more likely a note of some other program.
+    extensions = ["cls", "json"] if archive_of(image) else ["cls"]
+    keys = dict.fromkeys([image.stem, image.name.partition(".")[0]])
+    for key, extension in itertools.product(keys, extensions):
+        with suppress(OSError):
+            data = read(image.parent / f"{key}.{extension}", MAX_RECORD_BYTES)
+            if isinstance(record := _features({extension: data}), dict):
+                if isinstance(name := class_name(record.get(spec.label_key or "label")), str):
+                    return name
+    return None
+
+
+def _has_image(record: Features) -> bool:
+    return any(name == "image" or named_like_image(f".{name}") for name in record)
+
+
+def _labels(record: Features, spec: DatasetSpec) -> list[object]:
+    key = column_key(spec.label_key or "label")
+    return [record[name][0] for name in record if names_labels(name) or column_key(name) == key]
 
 
 def _files(file: Place, most: int | None) -> Iterator[tuple[str, str, bytes | None]]:
@@ -49,9 +98,26 @@ def _files(file: Place, most: int | None) -> Iterator[tuple[str, str, bytes | No
                     yield folder + slash + stem, extension, None
 
 
-def _records(file: Place, most: int | None = None) -> Records:
+def _groups(
+    file: Place, most: int | None
+) -> Generator[tuple[str, list[tuple[str, bytes | None]]], None, None]:
     for key, members in itertools.groupby(_files(file, most), lambda member: member[0]):
-        yield f"sample {key}", _features({extension: data for _, extension, data in members})
+        yield key, [(extension, data) for _, extension, data in members]
+
+
+def _records(file: Place, spec: DatasetSpec, most: int | None = None) -> Records:
+    halves: dict[str, bool] = {}  # whether the key had its image, or else its label
+    for key, members in _groups(file, most):
+        if len(files := dict(members)) < len(members):
+            raise _Disordered(f"{file} repeats the key {key}, so samples would be lost; {LAYOUT}")
+        if isinstance(record := _features(files), dict):
+            has_image, labels = _has_image(record), _labels(record, spec)
+            if has_image != bool(labels) and halves.setdefault(key, has_image) != has_image:
+                raise _Disordered(f"{file} holds the image and the label of {key} apart; {LAYOUT}")
+            is_note = len(files) == 1 and all(isinstance(one, (list, dict)) for one in labels)
+            if is_note and not has_image:  # such as LICENSE, or a list of the classes
+                continue
+        yield f"sample {key}", record
 
 
 def _features(files: dict[str, bytes | None]) -> Features | BadSample:

@@ -11,6 +11,7 @@ from PIL import Image
 from dalisuite.common.files import file_sha256
 from dalisuite.common.text import printable
 from dalisuite.datasets.console import progress
+from dalisuite.datasets.faults import Faults
 from dalisuite.datasets.images.decoding import decode, open_image
 from dalisuite.datasets.images.sheet import COLUMNS, MOST_ROWS, thumbnail
 from dalisuite.datasets.origins import read_origins
@@ -39,7 +40,7 @@ def examine(place: Path) -> Findings:
     """Decode every record. Damage that keeps the file from being opened is an error."""
     file = _data_file(place)
     count = caffe2.check_structure(file, file)
-    findings, origins = Findings(), []
+    findings, faults, origins = Findings(), Faults(), []
     if file.name == "data.mdb" and file.with_name("manifest.json").exists():
         try:
             findings.manifest = read_manifest(file.parent)
@@ -56,8 +57,9 @@ def examine(place: Path) -> Findings:
                 _examine_record(record, findings)
             except BadSample as problem:
                 origin = f" ({origins[index]})" if index < len(origins) else ""
-                findings.damage.append(f"record {key}{origin} {problem}")
+                faults.add(f"record {key}{origin}", problem)
 
+    findings.damage += faults.lines()
     if not findings.records:
         findings.damage.append("it holds no records")
     if manifest := findings.manifest:
@@ -85,11 +87,13 @@ def _examine_record(record: bytes, findings: Findings) -> None:
         raise BadSample("has a label that is not one int32, as DALI needs; pack it to convert that")
     label, manifest = label_tensor.int32_data[0], findings.manifest
     if label < 0:
-        raise BadSample(f"has the negative label {label}")
+        raise BadSample("has the negative label {}", label)
     if manifest and label >= len(manifest.classes):
-        raise BadSample(f"has the label {label}, past the classes of the manifest")
+        raise BadSample("has the label {}, past the classes of the manifest", label)
 
     data = caffe2.image_of(image_tensor)
+    if isinstance(data, bytes) and len(image_tensor.dims) > 1 and image_tensor.byte_data:
+        raise BadSample("holds an image file with the dims of its pixels; pack it to drop those")
     image = decode(data).image
     shape = [image.height, image.width, len(image.getbands())]
     encoding = "raw" if isinstance(data, np.ndarray) else str(open_image(data).format).lower()
@@ -101,7 +105,7 @@ def _examine_record(record: bytes, findings: Findings) -> None:
     if manifest and any(
         stated not in (None, side) for stated, side in zip(manifest.shape, shape, strict=False)
     ):
-        raise BadSample(f"has the shape {shape}, and the manifest says {manifest.shape}")
+        raise BadSample("has the shape {}, and the manifest says {}", shape, manifest.shape)
 
 
 def report(findings: Findings) -> str:

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import json
 import mmap
 import os
 import struct
@@ -99,6 +100,9 @@ class Spool:
             for (start, length, _, _), label in entries:
                 origin, _, tensor = os.pread(handle, length, start).partition(b"\n")
                 yield origin + b"\n", tensor + _label_tensor(label)
+
+    def origins(self, positions: np.ndarray) -> list[str]:
+        return [json.loads(line) for line, _ in self.read(positions, self._entries["label"])]
 
 
 @contextmanager
