@@ -14,7 +14,8 @@ _SMALL_WINDOW = 0.25
 
 def warnings(outcome: Outcome) -> tuple[Reason, ...]:
     packed = [text for m in outcome.manifests.values() for text in (m or {}).get("warnings", [])]
-    found = [*_chance(outcome), *_test_split(outcome), *_shares(outcome), *_shuffle(outcome)]
+    doubts = (_chance, _test_split, _validation_split, _shares, _shuffle)
+    found = [reason for doubt in doubts for reason in doubt(outcome)]
     return tuple(dict.fromkeys([*found, *(Reason(None, text) for text in packed)]))
 
 
@@ -51,6 +52,20 @@ def _test_split(outcome: Outcome) -> Iterator[Reason]:
         yield Reason(
             Doubt.UNTESTED, f"{len(untested):,} class(es) have no test image: {some(untested)}"
         )
+
+
+def _validation_split(outcome: Outcome) -> Iterator[Reason]:
+    """A split that is cut from the training data keeps an image's copies together."""
+    survey, manifest = outcome.survey, outcome.manifests.get("validation")
+    if not (survey and manifest) or "hold_out" in manifest.get("origin", {}):
+        return
+    shared = {"training": survey.validation_in_train, "the test split": survey.validation_in_test}
+    for other, count in shared.items():
+        if count:
+            yield Reason(
+                Doubt.OVERLAP,
+                f"{count:,} of {manifest['samples']:,} validation images are also in {other}",
+            )
 
 
 def _shares(outcome: Outcome) -> Iterator[Reason]:

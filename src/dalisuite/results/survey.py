@@ -1,10 +1,11 @@
-"""What a data set's test split is like, which says how much a score on it can mean."""
+"""What a data set's held-out splits are like, which says how much a score on them can mean."""
 
 import dataclasses
 import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,10 @@ class Survey:
     """By label."""
     in_both_splits: int
     """Test images that are also in training."""
+    of_validation: str | None = None
+    """Likewise of a validation split that the source declares. Older surveys lack it."""
+    validation_in_train: int = 0
+    validation_in_test: int = 0
     format_version: int = _FORMAT_VERSION
 
     @property
@@ -38,25 +43,50 @@ def write_survey(data: Path) -> None:
     for digest, label in _samples(data / "test"):
         images[digest] += 1
         labels[label] += 1
-    shared = sum(images.pop(digest, 0) for digest, _ in _samples(data / "train"))
+    declared = _validation(data)
+    validation = Counter(
+        digest for digest, _ in (_samples(data / "validation") if declared else ())
+    )
+    in_test = sum(count for digest, count in validation.items() if digest in images)
+    shared = in_train = 0
+    for digest, _ in _samples(data / "train"):
+        shared += images.pop(digest, 0)
+        in_train += validation.pop(digest, 0)
     counts = [labels[label] for label in range(len(read_manifest(data / "test").classes))]
-    write_json(data / FILE, dataclasses.asdict(Survey(_digests(data), counts, shared)))
+    survey = Survey(_digests(data), counts, shared, declared, in_train, in_test)
+    write_json(data / FILE, dataclasses.asdict(survey))
 
 
 def read_survey(data: Path) -> Survey | None:
     """None unless there is one of the splits as they are now."""
 
     def if_current(stored: Any) -> Survey | None:
-        return Survey(**stored) if stored["of"] == _digests(data) else None
+        survey = Survey(**stored)
+        fits = survey.of == _digests(data) and survey.of_validation in (None, _validation(data))
+        return survey if fits else None
 
     return versioned.read_if_whole(data / FILE, _FORMAT_VERSION, if_current)
 
 
+def covers_all_splits(data: Path) -> bool:
+    survey = read_survey(data)
+    return survey is not None and survey.of_validation == _validation(data)
+
+
 def _digests(data: Path) -> list[str]:
-    """From the manifests alone, since a copy of the results may lack the records."""
-    paths = (data / split / "manifest.json" for split in ("train", "test"))
-    manifests = [json.loads(path.read_bytes()) for path in paths]
-    return [f"{manifest['sha256']}/{len(manifest['classes'])}" for manifest in manifests]
+    return [_digest(data / split) for split in ("train", "test")]
+
+
+def _validation(data: Path) -> str | None:
+    with suppress(OSError, ValueError, KeyError, TypeError):  # the gates report a damaged one
+        return _digest(data / "validation")
+    return None
+
+
+def _digest(folder: Path) -> str:
+    """From the manifest alone, since a copy of the results may lack the records."""
+    manifest = json.loads((folder / "manifest.json").read_bytes())
+    return f"{manifest['sha256']}/{len(manifest['classes'])}"
 
 
 def _samples(folder: Path) -> Iterator[tuple[bytes, int]]:
