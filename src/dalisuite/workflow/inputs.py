@@ -87,7 +87,7 @@ def surveyed(context: Context, wildcards: Any) -> list[Any]:
     splits = [data / "train", data / "test"]
     if context.plans:
         source = context.planner.source(wildcards.dataset)
-        if survey.read_survey(data) is None or any(packs.fault(s, source) for s in splits):
+        if not survey.covers_all_splits(data) or any(packs.fault(s, source) for s in splits):
             internals.redo(context.workflow, str(data / survey.FILE), "its data has changed")
     return [f"{split}/manifest.json" for split in splits]
 
