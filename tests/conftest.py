@@ -1,4 +1,5 @@
 import os
+import tempfile
 import zlib
 from pathlib import Path
 
@@ -23,13 +24,16 @@ def pytest_addoption(parser):
 
 
 def pytest_sessionstart(session):
-    """Tests start hundreds of jobs. These start sooner from a sandbox, and compile less."""
-    os.environ["APPTAINERENV_JAX_COMPILATION_CACHE_DIR"] = f"/tmp/dalisuite-jax-{os.getuid()}"
-    os.environ["APPTAINERENV_JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+    """Tests start hundreds of jobs. These compile less, and start sooner from a sandbox."""
     config = session.config
-    if (config.option.full or config.option.slow) and not hasattr(config, "workerinput"):
-        for image in ("flax", "paxml"):
-            succeed("python", image, "-c", "", DALISUITE_SANDBOX="1")
+    if hasattr(config, "workerinput"):
+        return
+    compiled = tempfile.TemporaryDirectory()
+    config.add_cleanup(compiled.cleanup)
+    os.environ["APPTAINERENV_JAX_COMPILATION_CACHE_DIR"] = compiled.name
+    os.environ["APPTAINERENV_JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+    for image in ("flax", "paxml") if config.option.full or config.option.slow else ():
+        succeed("python", image, "-c", "", DALISUITE_SANDBOX="1")
 
 
 def pytest_collection_modifyitems(config, items):

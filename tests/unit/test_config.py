@@ -171,8 +171,10 @@ def test_variables_name_a_run_and_secrets_stay_out_of_its_job(monkeypatch):
     monkeypatch.setenv("APPTAINERENV_WANDB_API_KEY", "hush")
     monkeypatch.setenv("APPTAINERENV_PROXY", "http://me:hush@localhost")
     assert job() == plain
-    monkeypatch.setenv("APPTAINERENV_XLA_FLAGS", "--a")
-    assert job()["variables"] == {"XLA_FLAGS": "--a"} and job()["hashes"] != plain["hashes"]
+    monkeypatch.setenv("APPTAINERENV_XLA_FLAGS", "--assignment=1")
+    assert (
+        job()["variables"] == {"XLA_FLAGS": "--assignment=1"} and job()["hashes"] != plain["hashes"]
+    )
 
 
 def test_ascii_stays_as_it_is(tmp_path):

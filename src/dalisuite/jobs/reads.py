@@ -58,14 +58,16 @@ class Reads:
             return not (top.startswith(".") and below)  # the working folder is the job's home
         return _is_under(name, self.own_folders) or not _is_under(name, _SYSTEM)
 
+    def is_new(self, file: Path) -> bool:
+        """Python does not see what compiled code writes, such as a checkpoint. Its time tells."""
+        return file.exists() and file.stat().st_mtime >= self.began
+
     def _note(
         self, file: Path, is_written: bool, may_be_absent: bool = False, may_be_folder: bool = False
     ) -> None:
         is_here = file.is_relative_to(self.working)
         name = str(file.relative_to(self.working) if is_here else file)
-        # Python does not see what compiled code writes, such as a checkpoint. Its time tells.
-        is_new = file.exists() and file.suffix != ".py" and file.stat().st_mtime >= self.began
-        if is_written or is_new:
+        if is_written or (self.is_new(file) and file.suffix != ".py"):
             notes.add(self.run, "wrote", name=name)
         elif file.is_file() or (may_be_folder if file.exists() else may_be_absent and is_here):
             notes.add(self.run, "read", name=name, content=runs.content_of(file))

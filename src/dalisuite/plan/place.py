@@ -44,7 +44,7 @@ def _machine() -> dict[str, str]:
 @functools.cache
 def commit() -> str | None:
     """Of the working folder, if it is in a git repository."""
-    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
     try:
         return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
     except FileNotFoundError:

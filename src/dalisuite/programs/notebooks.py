@@ -10,7 +10,7 @@ import nbformat
 from jupyter_client import AsyncKernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 from nbclient import NotebookClient
-from nbclient.exceptions import CellExecutionError
+from nbclient.exceptions import CellExecutionError, DeadKernelError
 
 from dalisuite.common.files import write_text
 from dalisuite.formats import runs
@@ -49,6 +49,8 @@ def main(file: Path, run: Path, scratch: str) -> int:
                 except CellExecutionError:
                     _note(client, f"{file.name} cell {index + 1}")
                     return 1
+                except DeadKernelError:
+                    sys.exit(f"its kernel died in cell {index + 1}")
     finally:
         write_text(run / runs.NOTEBOOK, nbformat.writes(notebook))
     return 0

@@ -26,14 +26,16 @@ def run(job: Job) -> dict[str, Any]:
     os.environ["PATH"] += ":/usr/bin"  # for `sh`, which the `!` of a notebook looks for
     command, load_before = _command(job), machine.load()
     (job.folder / "logs").mkdir()
-    for word in [*job.given.get("command", ()), *job.given.get("args", ())]:
-        job.reads.add(word.rpartition("=")[2])  # a shell script, say, which no Python opens
     with tempfile.TemporaryDirectory(prefix="dalisuite-") as scratch:
         variables = _variables(job, Path(scratch))
         code, last_line = _follow(job, command, variables)
         if code:
             name = next(iter(job.named_files.values()), command[0])
             raise _crash(job, f"{name} ended with code {code}: {last_line}", variables)
+    for word in [*job.given.get("command", ()), *job.given.get("args", ())]:
+        # A shell script, say, which no Python opens. A file that is new is an output.
+        if os.path.isfile(file := word.rpartition("=")[2]) and not job.reads.is_new(Path(file)):
+            job.reads.add(file)
     packages = installed_packages()
     return {
         "devices": job.given["devices"],

@@ -6,6 +6,7 @@ import weakref
 import zlib
 from array import array
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,15 +30,11 @@ def watch_pipelines(dali: Any, reads: Reads) -> None:
     def build(original: Any, pipe: Any, *arguments: Any) -> None:
         is_new = not getattr(pipe, "_built", True)
         original(pipe, *arguments)
-        for reader in _readers(pipe) if is_new else ():
-            notes.add(reads.run, "reader")
-            given = _arguments(reader)
-            root = given.get("file_root") or ""
-            named = [os.path.join(root, file) for file in _listed(given.get("files"))]
-            keys = ("path", "paths", "index_path", "index_paths", "file_list")
-            named += [path for key in keys for path in _listed(given.get(key))]
-            for path in named + ([root] if root and not given.get("files") else []):
-                reads.add(path, may_be_folder=True)
+        with suppress(Exception):  # another version of DALI must still run the program
+            for reader in _readers(pipe) if is_new else ():
+                notes.add(reads.run, "reader")
+                for path in _paths(_arguments(reader)):
+                    reads.add(path, may_be_folder=True)
 
 
 def watch_iterators(plugin: Any, run: Path) -> None:
@@ -155,6 +152,16 @@ def _arguments(reader: Any) -> dict[str, Any]:
 
 def _listed(value: Any) -> list[str]:
     return [value] if isinstance(value, str) else list(value or ())
+
+
+def _paths(given: dict[str, Any]) -> list[str]:
+    root = given.get("file_root") or ""
+    files = [os.path.join(root, file) for file in _listed(given.get("files"))]
+    keys = ("path", "paths", "index_path", "index_paths", "file_list")
+    return [
+        *(files or _listed(root or None)),
+        *(p for key in keys for p in _listed(given.get(key))),
+    ]
 
 
 def _described(pipe: Any) -> dict[str, Any] | None:

@@ -14,7 +14,9 @@ _SECRET_NAME = re.compile(
     r"|CREDENTIALS?|COOKIE|DSN)(_|$)",
     re.IGNORECASE,
 )
-_SECRET_VALUE = re.compile(r"://[^/\s]*@|(token|secret|password|key|sig\w*)=", re.IGNORECASE)
+_SECRET_VALUE = re.compile(
+    r"://[^/\s]*@|[?&][\w-]*(token|secret|password|key|sig)\w*=", re.IGNORECASE
+)
 
 
 def is_secret(name: str, value: str) -> bool:
