@@ -2,6 +2,7 @@
 
 import http.server
 import shutil
+import socket
 import threading
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from dalisuite.runtime.resolver import lock_stacks
 from dalisuite.trials import axes, locking
 from dalisuite.trials.cells import judge_stacks
 from dalisuite.trials.stacks import Stack, read_stack
-from dalisuite.trials.trial import Trial
+from dalisuite.trials.trial import Trial, train
 
 CONFIG = ("--configfile", "my.yaml")
 SCRIPT = f"""
@@ -32,7 +33,7 @@ SCRIPT = f"""
     accuracy = __import__("{NAME}").ACCURACY if importlib.util.find_spec("{NAME}") else 0.9
     logs = Writer(sys.argv[sys.argv.index("--logdir") + 1])
     logs.add_scalar("train/loss", random.random() if "--vary" in sys.argv else 1, 1)
-    logs.add_scalar("test/accuracy", float(os.environ.get("ACCURACY", accuracy)), 1)
+    logs.add_scalar("test/accuracy", accuracy - float(os.environ.get("DROP", 0)), 1)
     logs.close()
 """
 PROGRAM = {"dataset": "digits", "script": "train.py"}
@@ -174,20 +175,20 @@ def test_try_runs_a_wheel_and_a_commit_with_a_file(tmp_path, index):
     assert (folder.results / "stacks.html").read_text().count("data:image/png") == 1
 
 
-def test_try_runs_variables_in_an_own_image_and_doubts_a_baseline_that_varies(tmp_path, index):
+def test_try_runs_a_variable_and_a_package_in_an_own_image_and_doubts_its_baseline(tmp_path, index):
     unscored = {**PROGRAM, "accuracy_tag": None, "args": ["--vary"]}
     folder = Folder(tmp_path, {"own": PROGRAM, "varies": unscored})
     folder.write("train.py", SCRIPT)
     own = ensure_image(choose_image("flax", "cpu", None))
-    done = folder.suite("try", "--env", "ACCURACY=0.5", "--image", f"flax={own}", *CONFIG)
+    publish(index, "0.2", "ACCURACY = 0.8", "Requires-Dist: numpy\n")
+    done = folder.suite("try", NAME, "--env", "DROP=0.3", "--image", f"flax={own}", *CONFIG)
+    assert f"changes in the flax image: {NAME} none -> 0.2\n" in done.stdout, done.output[-6000:]
     _, _, steady, varies = table(folder.results, "stacks")
     assert steady["outcome"] == "regressed" and "0.9000 -> 0.5000" in steady["reason"], done.output
     assert (varies["outcome"], varies["test_accuracy"]) == ("equivalent", "")
     assert varies["reason"].startswith("the baseline does not repeat")
     assert "repeat" not in steady["reason"] and "locked stack does not repeat" in done.stdout
-    (place,) = (folder.results / "trials").glob("image_flax*")
-    record = runs.read_record(place / "runs/own/seed-0/run.json")
-    assert record["hashes"]["image"] == choose_image("flax", "cpu", str(own)).digest
+    (place,) = (folder.results / "trials").glob(f"{NAME}*")
 
     crashed = place / "runs/own/seed-0"
     (crashed / runs.RECORD).unlink()
@@ -200,3 +201,8 @@ def test_try_runs_variables_in_an_own_image_and_doubts_a_baseline_that_varies(tm
     search = ["optax", f"--good={locked}", "--bad=0.1", "--exact", *CONFIG]
     done = folder.suite("bisect", *search, "--config", "select=[varies]")
     assert done.returncode == 1 and "does not repeat its own results" in done.stdout
+
+    kept = folder.results / "trials/locked/runs/own/seed-0/run.json"
+    kept.write_text(kept.read_text().replace(f'"{socket.gethostname()}"', '"elsewhere"'))
+    train(Trial(trial.locked, CONFIG, tmp_path), [(Stack(), ["own"])])
+    assert runs.read_record(kept)["made"]["from"]["host"] == socket.gethostname()

@@ -116,7 +116,9 @@ def _trial(request: Request, options: list[str]) -> Iterator[Trial]:
     from dalisuite.plan.planner import Planner
     from dalisuite.runtime.doctor import require_basics
     from dalisuite.runtime.machine import planned
+    from dalisuite.runtime.own_images import take_stock
     from dalisuite.runtime.resolver import lock_stacks
+    from dalisuite.trials.locking import selected_images
     from dalisuite.trials.trial import Trial
 
     config, gpus, here = resolve(request.user_config), planned(True), Path.cwd()
@@ -124,4 +126,7 @@ def _trial(request: Request, options: list[str]) -> Iterator[Trial]:
     request.folder.mkdir(parents=True, exist_ok=True)
     with contextlib.chdir(request.folder):
         lock_stacks(Planner(config, *gpus).images.values())
-        yield Trial(Planner(config, *gpus), options, here)
+        locked = Planner(config, *gpus)
+        for image in selected_images(locked):
+            take_stock(image)
+        yield Trial(locked, options, here)

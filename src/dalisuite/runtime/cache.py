@@ -20,7 +20,7 @@ TRIAL_DOWNLOADS = "trial-downloads"
 # By folder, the names that dalisuite writes there.
 _OURS = {
     "images": rf"(flax|paxml|peers)-(cpu|cuda|own)-{_DIGEST}(\.sif|\.sandbox|\.building)?",
-    "stacks": rf"(trial-)?(flax|paxml)-(cpu|cuda)-{_DIGEST}(\.building)?|{TRIAL_DOWNLOADS}",
+    "stacks": rf"(trial-)?(flax|paxml)-(cpu|cuda|own)-{_DIGEST}(\.building)?|{TRIAL_DOWNLOADS}",
     "code": f"(all|flax|paxml)-{_DIGEST}",
     "hosts": _DIGEST,
     "tools": _DIGEST,

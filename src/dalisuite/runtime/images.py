@@ -74,7 +74,17 @@ class Image:
 
     @property
     def python_version(self) -> str:
-        return re.findall(r"^python=([\d.]+)", self.ingredients["conda"].read_text(), re.M)[0]
+        listing = self.base_lock if self.source else self.ingredients["conda"]
+        return re.findall(r"^(?:# )?python=([\d.]+)", listing.read_text(), re.M)[0]
+
+    @property
+    def base_lock(self) -> Path:
+        """Of the image below any layer. For a user's image, only a trial writes one."""
+        return Path(f"{self.link}.packages") if self.source else self.ingredients["wheels"]
+
+    @property
+    def lock_in_use(self) -> Path:
+        return Path(self.lock or self.base_lock)
 
     @property
     def uv_target(self) -> list[str]:
@@ -89,12 +99,12 @@ class Image:
     @property
     def entries(self) -> dict[str, str]:
         """Each package's line in its lock."""
-        return lock_entries(Path(self.lock or self.ingredients["wheels"]))
+        return lock_entries(self.lock_in_use)
 
     @property
     def versions(self) -> dict[str, str]:
         """Of its Python packages. Unknown for a user's image, and for a stack not yet locked."""
-        return {} if self.source else locked_versions(Path(self.lock or self.ingredients["wheels"]))
+        return {} if self.source else locked_versions(self.lock_in_use)
 
     @property
     def ingredients(self) -> dict[str, Path]:
@@ -145,7 +155,7 @@ def with_packages(base: Image, packages: Sequence[str], lock: Path | None = None
     lock = lock or Path(f"resources/locks/{base.name}-{base.flavour}-{request[:12]}.lock")
     stack = dataclasses.replace(base, packages=asked, lock=str(lock))
     entries = lock_entries(lock) if lock.exists() else None
-    if entries == lock_entries(base.ingredients["wheels"]):
+    if entries == base.entries:
         return stack
     digest = value_sha256([base.digest, entries or request, file_sha256(LINKER)])
     return dataclasses.replace(stack, digest=digest, base_digest=base.digest)

@@ -17,6 +17,11 @@ from dalisuite.runtime.outcomes import BadStack, StackOutcome
 from dalisuite.runtime.requirements import for_uv, hashes_in
 
 _APPTAINER_FAILED = 255
+# A user's image may keep its packages anywhere, so these go before them on the path.
+_ENTER_OWN = """layer=$(dirname "$(readlink -f "$0")")
+export PYTHONPATH="$layer/packages${PYTHONPATH:+:$PYTHONPATH}"
+exec "$@"
+"""
 
 
 def ensure_layer(image: Image, base: Path) -> Path:
@@ -63,20 +68,29 @@ def _environment(image: Image) -> dict[str, str]:
 def _build(image: Image, base: Path, layer: Path) -> None:
     installed, dropped = _difference(image)
     print(f"{image.label}: installing {', '.join(installed)}", flush=True)
-    packages = layer / f"lib/python{image.python_version.rpartition('.')[0]}/site-packages"
-    _install(image, installed, packages)
-    linker = shutil.copyfile(LINKER, layer / LINKER.name)
-    done = _inside(base, layer, ["python3", "-I", str(linker), str(layer), *dropped])
-    if done.returncode:
-        raise InputError(f"{image.label} could not be linked to its image: {done.stderr[-600:]}")
-    # The image's own check. It also compiles what jobs import, and nothing else.
-    done = _inside(base, layer, ["/bin/sh", str(layer / "enter"), "/.singularity.d/test"])
+    if image.source:
+        _install(image, installed, packages := layer / "packages")
+        (layer / "enter").write_text(_ENTER_OWN)
+        check = [*image.base.python, "-c", f"import nvidia.dali.plugin.jax, {image.name}"]
+    else:
+        packages = layer / f"lib/python{image.python_version.rpartition('.')[0]}/site-packages"
+        _install(image, installed, packages)
+        _link(image, base, layer, dropped)
+        check = ["/.singularity.d/test"]  # it also compiles what jobs import, and nothing else
+    done = _inside(base, layer, ["/bin/sh", str(layer / "enter"), *check])
     if done.returncode == _APPTAINER_FAILED:
         raise InputError(f"Apptainer could not start {image.label}: {done.stderr[-600:]}")
     if done.returncode:
         raise BadStack(
             StackOutcome.UNIMPORTABLE, _import_error(done).replace(f"{packages}{os.sep}", "")
         )
+
+
+def _link(image: Image, base: Path, layer: Path, dropped: list[str]) -> None:
+    linker = shutil.copyfile(LINKER, layer / LINKER.name)
+    done = _inside(base, layer, ["python3", "-I", str(linker), str(layer), *dropped])
+    if done.returncode:
+        raise InputError(f"{image.label} could not be linked to its image: {done.stderr[-600:]}")
 
 
 def _install(image: Image, entries: dict[str, str], target: Path) -> None:

@@ -50,7 +50,7 @@ def _lock_again(image: Image) -> None:
     earlier = [lock for lock in beside if text_of(lock).startswith(heading)]
     chosen = {name: line for lock in earlier for name, line in lock_entries(lock).items()}
     names = {wanted.name for wanted in image.wishes.requirements}
-    preferred = chosen | lock_entries(image.ingredients["wheels"])
+    preferred = chosen | image.base.entries
     preferred |= {name: chosen[name] for name in names & chosen.keys()}
     lock_stack(image, preferred, anew=set() if earlier else names)
     for lock in earlier:
@@ -61,17 +61,19 @@ def lock_stack(image: Image, preferred: dict[str, str], anew: set[str]) -> None:
     """Packages keep their `preferred` entries unless they must move. Those in `anew` never do."""
     wishes, kept = image.wishes, {n: line for n, line in preferred.items() if n not in anew}
     asked = [_as_kept(wanted, kept.get(wanted.name, "")) for wanted in wishes.requirements]
-    ours = listed(image.ingredients["wheels"].with_suffix(".in"))
+    ours = [] if image.source else listed(image.base_lock.with_suffix(".in"))
     ours = [each for each in ours if not _is_replaced(each, [a.name for a in asked])]
     entries = _resolve(image, asked, ours, kept, anew)
     if replaced := [each for each in ours if _is_replaced(each, entries)]:  # by a dependency
         entries = _resolve(image, asked, [o for o in ours if o not in replaced], kept, anew)
     if len(builds := [name for name in entries if family(name) == DALI]) > 1:
         raise Unresolvable(f"{' and '.join(builds)} hold the same files; ask for one of them")
-    base = lock_entries(image.ingredients["wheels"])
+    base = image.base.entries
     for name in wishes.hashes.keys() & entries.keys():
         narrowed = _narrowed(entries[name], wishes.hashes[name])
         entries[name] = entries[name] if entries[name] == base.get(name) else narrowed
+    if image.source:  # its list has no hashes, and nothing can be taken out of it
+        entries = base | {n: line for n, line in entries.items() if line.split()[0] != base.get(n)}
     # A wheel goes by its name and hash, so that it is the same stack wherever the wheel lies.
     lines = [re.sub(r" @ file:\S*/", " @ ", line) + "\n" for line in entries.values()]
     write_text(Path(image.lock), "".join([_heading(image), *lines]))

@@ -83,7 +83,7 @@ def bisect(trial: Trial, package: str, good: Version, bad: Version, exact: bool)
 
 
 def _begin(trial: Trial, package: str, good: Version, bad: Version) -> Search:
-    image = locking.images_for(package, trial.locked)[0]
+    image = locking.images_for(package, locking.selected_images(trial.locked))[0]
     stack = _stack(trial, image, package, good)
     runs = [dataclasses.asdict(run) for run in trial.planner(stack).runs]
     name = f"bisect-{value_sha256([_FORMAT_VERSION, package, str(good), str(bad), runs])[:12]}.json"

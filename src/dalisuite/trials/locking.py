@@ -1,21 +1,24 @@
 """Resolve a stack's choices into locks, and say how a config would ask for the result."""
 
+import contextlib
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
 from dalisuite.errors import InputError
+from dalisuite.paths import PROJECT
 from dalisuite.plan.planner import Planner
 from dalisuite.runtime.images import Image, with_packages
 from dalisuite.runtime.installers import Denied
+from dalisuite.runtime.own_images import take_stock
 from dalisuite.runtime.pins import listed
 from dalisuite.runtime.requirements import family, parse_requirement, wheel_path, with_extras
 from dalisuite.runtime.resolver import Unresolvable, lock_stack, loosened, newest
 from dalisuite.runtime.wishes import named_file, normal, read_wishes
 from dalisuite.trials.axes import Choice, Kind
-from dalisuite.trials.stacks import Stack
+from dalisuite.trials.stacks import Stack, planner_of
 
 
 def lock(choices: Sequence[Choice], locked: Planner) -> Stack:
@@ -23,42 +26,49 @@ def lock(choices: Sequence[Choice], locked: Planner) -> Stack:
     env, own = (
         {c.key: c.value for c in choices if c.kind is kind} for kind in (Kind.VARIABLE, Kind.IMAGE)
     )
-    for name in own.keys() - set(_selected_images(locked)):
+    for name in own.keys() - {image.name for image in selected_images(locked)}:
         raise InputError(f"--image {name}: no selected experiment runs in the {name} image")
     stack = Stack(list(map(str, choices)), env=env, images=own)
+    images = []
+    for image in selected_images(planner_of(stack, locked)):
+        with _noting_refusal(stack, image):
+            take_stock(image)
+            images.append(image)
     wanted: dict[str, list[str]] = {}
     for word in (choice.value for choice in choices if choice.kind is Kind.PACKAGES):
-        for image in images_for(word, locked, own):
+        for image in images_for(word, images):
             wanted.setdefault(image.name, []).append(word)
-    for name, words in wanted.items():
-        try:
-            stack.packages[name] = _lock_image(locked.images[name], words, stack.lock(name))
-        except Denied:
-            raise
-        except InputError as error:
-            stack.refusals[name] = str(error)
+    for image in (image for image in images if image.name in wanted):
+        with _noting_refusal(stack, image):
+            place = stack.lock(image.name)
+            stack.packages[image.name] = _lock_image(image, wanted[image.name], place)
     return stack
 
 
-def images_for(word: str, locked: Planner, replaced: Collection[str] = ()) -> list[Image]:
-    """Of the selected experiments' images, those that ask for most of it, or else hold most."""
-    images = [locked.images[name] for name in _selected_images(locked) if name not in replaced]
-    if not (images := [image for image in images if not image.source]):
-        raise InputError(
-            f"{word}: the selected experiments run in an image of your own, which has no lock to "
-            "change; install it in a copy of that image, and give the copy with --image"
-        )
+@contextlib.contextmanager
+def _noting_refusal(stack: Stack, image: Image) -> Iterator[None]:
+    try:
+        yield
+    except Denied:
+        raise
+    except InputError as error:
+        stack.refusals[image.name] = str(error)
+
+
+def images_for(word: str, images: Sequence[Image]) -> list[Image]:
+    """Those that ask for most of it, or else that hold most."""
     fits = [_fit(image, read_wishes([word], image.python_version).families) for image in images]
     return [image for image, fit in zip(images, fits, strict=True) if fit == max(fits)]
 
 
-def _selected_images(locked: Planner) -> list[str]:
-    experiments = locked.config["experiments"]
-    return list(dict.fromkeys(experiments[name]["framework"] for name in locked.config["select"]))
+def selected_images(planner: Planner) -> list[Image]:
+    experiments = planner.config["experiments"]
+    names = dict.fromkeys(experiments[name]["framework"] for name in planner.config["select"])
+    return [planner.images[name] for name in names]
 
 
 def _fit(image: Image, families: set[str]) -> tuple[int, int]:
-    ours = listed(image.ingredients["wheels"].with_suffix(".in"))
+    ours = listed(PROJECT / "envs" / f"{image.name}-{'cpu' if image.source else image.flavour}.in")
     asked = image.wishes.families | {family(parse_requirement(str(each)).name) for each in ours}
     return len(families & asked), len(families & set(map(family, image.entries)))
 

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from dalisuite.common.files import write_text
@@ -23,19 +23,21 @@ class Tried:
     cells: list[Cell]
     changes: dict[str, dict[str, str]]
     """By image and package."""
-    pins: dict[str, list[str]] = field(default_factory=dict)
-    """By image, the `images.packages` that give the very versions that were tested."""
+    pins: dict[str, list[str]] | None = None
+    """By image, the `images.packages` that give what was tested. None if no config could."""
 
     @property
     def how_to_keep(self) -> list[str]:
         """Lines for the config."""
+        if self.pins is None or not all(cell.passed for cell in self.cells):
+            return []
         pins = {name: each for name, each in self.pins.items() if self.changes[name]}
         images = [f"{name}: {_yaml(place)}" for name, place in self.stack.images.items()]
         lists = ", ".join(f"{name}: {_yaml(each)}" for name, each in pins.items())
         images += [f"packages: {{{lists}}}"] if lists else []
         lines = [f"images: {{{', '.join(images)}}}"] if images else []
         lines += [f"env: {_yaml(self.stack.env)}"] if self.stack.env else []
-        return list(map(printable, lines)) if all(cell.passed for cell in self.cells) else []
+        return list(map(printable, lines))
 
 
 def _yaml(value: object) -> str:

@@ -70,12 +70,13 @@ class StackPlanner(Planner):
 
     @cached_property
     def images(self) -> dict[str, Image]:
-        images = dict(self.locked.images)
+        own = {name: choose_image(name, "own", place) for name, place in self.stack.images.items()}
+        images = self.locked.images | own
         for name, packages in self.stack.packages.items():
             image = with_packages(images[name].base, packages, self.stack.lock(name))
             if image.digest != images[name].digest:
                 images[name] = dataclasses.replace(image, is_trial=True)
-        return images | {n: choose_image(n, "own", own) for n, own in self.stack.images.items()}
+        return images
 
     def backend(self, name: str) -> str:
         return self.locked.backend(name)

@@ -8,14 +8,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dalisuite.formats import runs
 from dalisuite.formats.plans import write_plan
 from dalisuite.plan.planner import Planner
 from dalisuite.results import tables
 from dalisuite.results.gates import Verdict, judge
+from dalisuite.results.reasons import Doubt
 from dalisuite.runtime.cache import layers_dir
 from dalisuite.runtime.images import Image
 from dalisuite.runtime.outcomes import StackOutcome
-from dalisuite.runtime.requirements import changes, hashes_in
+from dalisuite.runtime.requirements import changes, hashes_in, locked_versions
 from dalisuite.trials.stacks import Stack, planner_of, write_stack
 
 
@@ -51,21 +53,16 @@ class Trial:
     def changes(self, baseline: Stack, stack: Stack) -> dict[str, dict[str, str]]:
         """By image, every package that differs."""
         found = {}
-        for name in stack.packages:
+        for name in sorted({*stack.packages, *stack.images} - stack.refusals.keys()):
             old, new = (self.planner(each).images[name] for each in (baseline, stack))
-            before, after, versions = old.entries, new.entries, new.versions
+            before, after, versions = old.entries, new.entries, locked_versions(new.lock_in_use)
             rebuilt = [n for n in after if _are_other_files(before.get(n, ""), after[n])]
             found[name] = {n: f"{versions[n]} -> another build of it" for n in rebuilt}
-            found[name] |= changes(old.versions, versions)
-        for name in stack.images:  # only a finished run knows what such an image holds
-            sides = [self._recorded_packages(each, name) for each in (baseline, stack)]
-            found[name] = changes(*sides) if all(sides) else {}
+            # The list of a user's image also has what ours get from conda, such as pip.
+            conda = {} if old.source else locked_versions(old.ingredients["conda"])
+            held = {n: v for n, v in conda.items() if new.source and n in versions}
+            found[name] |= changes(held | locked_versions(old.lock_in_use), versions)
         return found
-
-    def _recorded_packages(self, stack: Stack, image: str) -> dict[str, str]:
-        names = [n for n in self.experiments(stack) if self.image(stack, n).name == image]
-        records = [v.outcome.record for v in self.verdicts(stack, names) if v.is_current]
-        return next((record["packages"] for record in records if record), {})
 
     def is_same(self, baseline: Stack, stack: Stack, experiment: str) -> bool:
         """Then its runs are the baseline's."""
@@ -89,7 +86,7 @@ class Trial:
 
 def _are_other_files(old_entry: str, new_entry: str) -> bool:
     old, new = set(hashes_in(old_entry)), set(hashes_in(new_entry))
-    return bool(old) and old.isdisjoint(new)
+    return bool(old and new) and old.isdisjoint(new)
 
 
 def train(trial: Trial, work: Sequence[tuple[Stack, Sequence[str]]]) -> None:
@@ -100,8 +97,12 @@ def train(trial: Trial, work: Sequence[tuple[Stack, Sequence[str]]]) -> None:
         for verdict in trial.verdicts(stack, experiments):
             image = trial.image(stack, verdict.run.experiment)
             Path(image.fault).unlink(missing_ok=True)
-            if not verdict.passed:
-                targets.append(f"{stack.folder}/{verdict.run.folder}/run.json")
+            record = stack.folder / verdict.run.folder / runs.RECORD
+            if has_moved := any(warning.kind is Doubt.MACHINE for warning in verdict.warnings):
+                record.with_name(runs.AGAIN).touch()  # or a stack is blamed for another machine
+                record.unlink()
+            if has_moved or not verdict.passed:
+                targets.append(str(record))
     if targets:
         layers_dir().mkdir(parents=True, exist_ok=True)
         _snakemake([*targets, "--keep-going", *trial.arguments], trial.started_in)

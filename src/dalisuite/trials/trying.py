@@ -42,8 +42,11 @@ def _to_train(trial: Trial, stack: Stack, experiments: Sequence[str]) -> list[st
     return [name for name in installable if not trial.is_same(Stack(), stack, name)]
 
 
-def _pins(trial: Trial, stack: Stack) -> dict[str, list[str]]:
-    return {name: locking.pins(trial.planner(stack).images[name]) for name in stack.packages}
+def _pins(trial: Trial, stack: Stack) -> dict[str, list[str]] | None:
+    images = [trial.planner(stack).images[name] for name in stack.packages]
+    if any(image.source for image in images):
+        return None
+    return {image.name: locking.pins(image) for image in images}
 
 
 def _chart(trial: Trial, stacks: Sequence[Stack], experiment: str) -> str | None:
