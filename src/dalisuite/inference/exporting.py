@@ -20,11 +20,11 @@ def write_onnx(model: Model, out: Path, workers: Workers) -> str:
     trace = [workers.scratch / "trace"] if is_traced else []
     if is_traced:
         workers.run("paxml", "trace", model.folder, *trace)
-    error = float(workers.run("flax", "export", model.folder, made, *trace))
+    comparison = workers.run("flax", "export", model.folder, made, *trace)
     with replacing(out) as scratch:
         shutil.copyfile(made, scratch)
     shape = ", ".join(map(str, description.input_shape))
     return (
         f"Wrote {printable(str(out))}. It takes float32 pixels from 0 to 255, of shape (batch, "
-        f"{shape}). In onnxruntime, its logits were within {error:.1e} of the model's."
+        f"{shape}). {comparison}"
     )

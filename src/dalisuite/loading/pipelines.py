@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from nvidia.dali.pipeline import DataNode
 from nvidia.dali.plugin.jax import data_iterator
 
 from dalisuite.loading.preprocess import THIN
+from dalisuite.loading.seeding import seeded
 from dalisuite.loading.shard import Shard
 
 _DTYPES = {"float32": types.FLOAT, "float16": types.FLOAT16, "uint8": types.UINT8}
@@ -26,14 +28,16 @@ def iterate(
 ) -> Any:
     """DALI's iterator over a definition that returns the fields that `fields` names."""
     make = data_iterator(definition, fields(shard), reader_name=reader_name, auto_reset=True)
-    return make(
-        device_id=shard.device_id,
-        num_threads=shard.threads,
-        seed=int(np.random.SeedSequence([shard.seed, shard.shard_id, *salt]).generate_state(1)[0]),
-        enable_conditionals=shard.augment is not None,  # for `auto_aug`, and `if` on a node
-        checkpoints=[checkpoint] if checkpoint else None,
-        **options,
-    )
+    (seed,) = np.random.SeedSequence([shard.seed, shard.shard_id, *salt]).generate_state(1)
+    with seeded(shard.seed, shard.shard_id) if shard.augment else nullcontext():
+        return make(
+            device_id=shard.device_id,
+            num_threads=shard.threads,
+            seed=int(seed),
+            enable_conditionals=shard.augment is not None,  # for `auto_aug`, and `if` on a node
+            checkpoints=[checkpoint] if checkpoint else None,
+            **options,
+        )
 
 
 def fitted(shards: Sequence[Shard], state: dict[str, Any]) -> list[Shard]:

@@ -1,15 +1,29 @@
 """Try an augmentation on a few images, so that its mistakes show before training."""
 
 import re
+import warnings
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from nvidia.dali import fn, pipeline_def, types
 from nvidia.dali.pipeline import DataNode
 
 from dalisuite.errors import InputError
+from dalisuite.loading.augmentations import AUGMENTATIONS
+from dalisuite.loading.seeding import seeded
 from dalisuite.loading.shard import Augment, Shard
 
 _IMAGES = 32
+_USE_DALI = "so draw with `fn.random`, which gives each image a number of its own"
+
+
+class DrawWarning(UserWarning):
+    """An augmentation's draws are less random than they look, or do not follow the seed."""
+
+    def __init__(self, text: str, kind: str = "") -> None:
+        super().__init__(text)
+        self.kind = kind
 
 
 def name_of(augment: Augment) -> str:
@@ -17,27 +31,10 @@ def name_of(augment: Augment) -> str:
 
 
 def require_images(augment: Augment, shard: Shard) -> None:
-    shape, returned = shard.image_shape, []
-    noise = np.random.default_rng(0).integers(0, 256, (_IMAGES, *shape), np.uint8)
-
-    @pipeline_def(batch_size=_IMAGES, num_threads=1, seed=0, enable_conditionals=True)
-    def trial() -> DataNode:
-        device = "gpu" if shard.on_gpu else "cpu"
-        images = fn.external_source(lambda: noise, layout="HWC", device=device)
-        returned.append(augment(images))
-        return returned[0] if isinstance(returned[0], DataNode) else images
-
-    subject = f"the augmentation {name_of(augment)}"
-    try:
-        (images,) = trial(device_id=shard.device_id, prefetch_queue_depth=1).run()
-    except Exception as error:
-        raise InputError(
-            f"{subject} fails on uint8 images of shape {shape}: {_cause(error, augment)}"
-        ) from error
-    if not isinstance(returned[0], DataNode):
-        raise InputError(
-            f"{subject} returns {type(returned[0]).__name__}; return one DALI node of images"
-        )
+    shape, subject = shard.image_shape, f"the augmentation {name_of(augment)}"
+    node, images, has_drawn = _run(augment, shard)
+    if not isinstance(node, DataNode):
+        raise InputError(f"{subject} returns {type(node).__name__}; return one DALI node of images")
     if images.dtype != types.UINT8:
         raise InputError(
             f"{subject} returns {images.dtype.name.lower()} pixels; return uint8, "
@@ -48,6 +45,61 @@ def require_images(augment: Augment, shard: Shard) -> None:
             f"{subject} turns an image of shape {shape} into {wrong[0]}; "
             "keep the height, width and channels"
         )
+    if augment in AUGMENTATIONS.values():
+        return
+    found = {}
+    if has_drawn:
+        found["drawn-once"] = (
+            "draws with Python's or NumPy's generator, which happens once for the whole run, "
+            + _USE_DALI
+        )
+    if not np.array_equal(*(i.as_cpu().as_array() for i in (images, _run(augment, shard)[1]))):
+        found["unseeded"] = (
+            "gives other images when it is built again with the same seed: it draws from a "
+            "generator that DALI does not keep, perhaps only once for the whole run, " + _USE_DALI
+        )
+    if seeds := sorted(_fixed_seeds(node)):
+        found["fixed-seed"] = (
+            f"gives an operator `seed={seeds[0]}`, so every shard and every run's seed gets the "
+            "same draws: leave `seed` out, and the pipeline's own decides them"
+        )
+    for kind, text in found.items():
+        warnings.warn(DrawWarning(f"{subject} {text}", kind), stacklevel=4)
+
+
+def _run(augment: Augment, shard: Shard) -> tuple[Any, Any, bool]:
+    """What it returns, the images from that, and whether it drew from a generator of the host."""
+    shape, returned = shard.image_shape, []
+    noise = np.random.default_rng(0).integers(0, 256, (_IMAGES, *shape), np.uint8)
+
+    @pipeline_def(batch_size=_IMAGES, num_threads=1, seed=0, enable_conditionals=True)
+    def trial() -> DataNode:
+        device = "gpu" if shard.on_gpu else "cpu"
+        images = fn.external_source(lambda: noise, layout="HWC", device=device)
+        returned.append(augment(images))
+        return returned[0] if isinstance(returned[0], DataNode) else images
+
+    try:
+        with seeded(shard.seed, shard.shard_id) as has_drawn:
+            pipeline = trial(device_id=shard.device_id, prefetch_queue_depth=1)
+            drew = has_drawn()
+        return returned[0], pipeline.run()[0], drew
+    except Exception as error:
+        raise InputError(
+            f"the augmentation {name_of(augment)} fails on uint8 images of shape {shape}: "
+            f"{_cause(error, augment)}"
+        ) from error
+
+
+def _fixed_seeds(node: DataNode) -> Iterator[str]:
+    """Of the operators that lead to a node. DALI shows their arguments only as text."""
+    waiting, met = [node], set()
+    while waiting:
+        operator = getattr(waiting.pop(), "source", None)
+        if operator is not None and operator not in met:
+            met.add(operator)
+            waiting += operator.inputs
+            yield from re.findall(r"^ +seed: (\d+)$", repr(operator.spec), re.MULTILINE)
 
 
 def _cause(error: Exception, augment: Augment) -> str:

@@ -3,6 +3,7 @@
 import gc
 import importlib
 import sys
+from contextlib import nullcontext
 from typing import Any
 
 from dalisuite.jobs import entry, stopping
@@ -19,7 +20,10 @@ def _train(job: Job) -> dict[str, Any]:
     gc.freeze()
     gc.enable()
     stopping.listen()
-    return framework.train(job)
+    from dalisuite.loading.seeding import seeded  # it imports JAX, which waits for the devices
+
+    with seeded(job.seed) if job.named_files else nullcontext():
+        return framework.train(job)
 
 
 entry.main(_train)

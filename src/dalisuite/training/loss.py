@@ -9,6 +9,7 @@ Arrays = dict[str, jax.Array]
 
 def totals(logits: jax.Array, batch: Arrays, label_smoothing: float) -> tuple[Arrays, Arrays]:
     """Sums over the real samples, and what the audit and the predictions need of each sample."""
+    logits = logits.astype(jnp.promote_types(logits.dtype, jnp.float32))
     labels, mask = batch["labels"], batch["mask"]
     each = {"ids": batch["ids"], "mask": mask}
     if labels.ndim == 2:  # one-hot, so this is training

@@ -1,6 +1,5 @@
 """Rebuild the model of a `model/` folder, in evaluation mode."""
 
-import functools
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -74,10 +73,13 @@ def _pretrained(_: Path, description: Description, tensors: dict[str, Any]) -> t
 
 def _flax(folder: Path, description: Description, tensors: dict[str, Any]) -> tuple[Any, Apply]:
     from dalisuite.training.flax.models import MODELS
-    from dalisuite.training.flax.networks import as_network
+    from dalisuite.training.flax.networks import as_network, named_axis, with_axis
 
     model, shape = _model(folder, description, MODELS), tuple(description.input_shape)
-    network = as_network(model, shape, len(description.classes), description.model_args, None)
+    arguments, seed = description.model_args, description.origin.get("seed", 0)
+    network = as_network(model, shape, len(description.classes), arguments, None, seed)
+    if description.code:
+        network = with_axis(network, named_axis(network, shape))
     template = jax.eval_shape(network.init, jax.random.key(0))
     leaves = [tensors[name] for name in by_name(template)]
 
@@ -88,16 +90,13 @@ def _flax(folder: Path, description: Description, tensors: dict[str, Any]) -> tu
 
 
 def _paxml(folder: Path, description: Description, tensors: dict[str, Any]) -> tuple[Any, Apply]:
-    from praxis import base_layer, pax_fiddle
+    from praxis import base_layer
 
-    from dalisuite.training.paxml.models import MODELS
+    from dalisuite.training.paxml.models import MODELS, template_of
 
-    fields = {
-        "image_shape": tuple(description.input_shape),
-        "num_classes": len(description.classes),
-    }
-    template = functools.partial(pax_fiddle.Config, _model(folder, description, MODELS))
-    layer = base_layer.instantiate(template(name="network", **fields, **description.model_args))
+    sizes = tuple(description.input_shape), len(description.classes)
+    template = template_of(_model(folder, description, MODELS), *sizes, description.model_args)
+    layer = base_layer.instantiate(template)
 
     def apply(weights: Any, images: jax.Array) -> jax.Array:
         keys = dict.fromkeys([base_layer.PARAMS, base_layer.RANDOM], jax.random.PRNGKey(0))
@@ -120,5 +119,6 @@ def _model(folder: Path, description: Description, built_in: Mapping[str, Any]) 
     sys.meta_path.insert(0, SimpleNamespace(find_spec=find_spec))
     with suppress(FileNotFoundError):
         os.chdir(folder / code["imports_from"])  # for the files that it opens
-    module = import_file(folder / code["file"], folder / code["imports_from"])
+    seed = description.origin.get("seed", 0)
+    module = import_file(folder / code["file"], folder / code["imports_from"], seed)
     return getattr(module, description.model.rpartition(":")[2])

@@ -14,7 +14,7 @@ from safetensors.numpy import load_file, save_file
 
 from dalisuite.errors import InputError
 from dalisuite.inference.inside.loading import load
-from dalisuite.inference.inside.tracing import Step, Trace, trace
+from dalisuite.inference.inside.tracing import Step, Trace, trace, with_batch_named
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def reference_of(folder: Path) -> Reference:
 
 
 def cannot_convert(error: Exception) -> InputError:
-    cause = " ".join(str(error).split())[:600]
+    cause = with_batch_named(" ".join(str(error).split()))[:600]
     return InputError(
         f"the model cannot be converted to ONNX ({type(error).__name__}: {cause}). "
         "Nothing was written; `dalisuite predict` still runs it"
@@ -58,7 +58,7 @@ def save_reference(folder: Path, target: Path) -> None:
     steps = [[step.name, *step[2:]] for step in reference.trace.steps]
     arrays = {str(number): value for number, value in reference.trace.constants.items()}
     arrays |= {"pixels": reference.pixels, "logits": reference.logits}
-    text = json.dumps([steps, reference.trace.result], default=_plain)
+    text = json.dumps([steps, reference.trace.result, reference.trace.is_widened], default=_plain)
     save_file({k: np.array(v, order="C") for k, v in arrays.items()}, target, {"trace": text})
 
 
@@ -70,14 +70,14 @@ def read_reference(file: Path) -> Reference:
     from safetensors import safe_open
 
     with safe_open(file, "numpy") as stored:
-        steps, result = json.loads(stored.metadata()["trace"])
+        steps, *rest = json.loads(stored.metadata()["trace"])
     arrays = load_file(file)
     pixels, logits = arrays.pop("pixels"), arrays.pop("logits")
     steps = [
         Step(name, _function(name), inputs, outputs, {k: _tuples(v) for k, v in params.items()})
         for name, inputs, outputs, params in steps
     ]
-    return Reference(Trace(steps, {int(k): v for k, v in arrays.items()}, result), pixels, logits)
+    return Reference(Trace(steps, {int(k): v for k, v in arrays.items()}, *rest), pixels, logits)
 
 
 def _tuples(value: Any) -> Any:

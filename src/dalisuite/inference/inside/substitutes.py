@@ -36,10 +36,18 @@ def _pool(combine: Callable[[Any, Any], Any], neutral: float, x: Any, **params: 
     return x
 
 
+def _tile(x: Any, reps: Sequence[Any]) -> Any:
+    """It must take the batch's free size as a number of copies, as for a class token."""
+    pairs = list(zip(reps, x.shape, strict=True))
+    copies = lax.broadcast_in_dim(x, sum(pairs, ()), range(1, 2 * x.ndim, 2))
+    return lax.reshape(copies, [times * size for times, size in pairs])
+
+
 SUBSTITUTES: dict[str, Callable[..., Any]] = {
     "name": lambda x, **_: x,  # Praxis labels values for its checkpointing
     "pad": _pad,
     "reduce_window_max": functools.partial(_pool, lax.max, -np.inf),
     "reduce_window_min": functools.partial(_pool, lax.min, np.inf),
     "reduce_window_sum": functools.partial(_pool, lax.add, 0.0),
+    "tile": _tile,
 }

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import jax
 import jax2onnx
 import numpy as np
 import onnx
@@ -20,17 +21,29 @@ from dalisuite.inference.inside.reference import (
 _OPSET = 21
 _TOLERANCE = 1e-4
 """As a share of the largest logit."""
+_ROUNDING = 0.1
+"""The same, between a model in bfloat16 and its float32 form."""
 
 
-def export(folder: Path, out: Path, traced: Path | None = None) -> float:
-    """Return the largest difference in a logit."""
+def export(folder: Path, out: Path, traced: Path | None = None) -> str:
+    """Return what to tell the user of the comparison."""
     reference = read_reference(traced) if traced else reference_of(folder)
     try:
         onnx.save(_convert(reference, read_description(folder)), out)
-        error = difference(out, reference)
+        logits = _logits_of(out, reference)
     except Exception as cause:
         raise cannot_convert(cause) from None
-    if not error <= _TOLERANCE * max(1, np.abs(reference.logits).max()):
+    is_widened = reference.trace.is_widened
+    if is_widened:  # the model's own rounding would hide a small mistake of the converter
+        _require_near(logits, jax.jit(lambda x: reference.trace(x))(reference.pixels), _TOLERANCE)
+    error = _require_near(logits, reference.logits, _ROUNDING if is_widened else _TOLERANCE)
+    why = ", since the file computes in float32 and the model in 16 bits" * is_widened
+    return f"In onnxruntime, its logits were within {error:.1e} of the model's{why}."
+
+
+def _require_near(logits: np.ndarray, wanted: np.ndarray, tolerance: float) -> float:
+    error = float(np.abs(logits - wanted).max())
+    if not error <= tolerance * max(1, np.abs(wanted).max()):
         raise InputError(
             f"in onnxruntime, the converted model's logits are up to {error:.2g} off the model's. "
             "Nothing was written; `dalisuite predict` still runs it"
@@ -58,7 +71,7 @@ def _convert(reference: Reference, description: Description) -> onnx.ModelProto:
     return model
 
 
-def difference(file: Path, reference: Reference) -> float:
+def _logits_of(file: Path, reference: Reference) -> np.ndarray:
     """Over batches of three sizes."""
     onnxruntime.disable_telemetry_events()
     session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
@@ -66,4 +79,4 @@ def difference(file: Path, reference: Reference) -> float:
     logits = np.concatenate([session.run(None, {"pixels": batch})[0] for batch in batches])
     if logits.shape != reference.logits.shape:
         raise ValueError(f"its logits have the shape {logits.shape}")
-    return float(np.abs(logits - reference.logits).max())
+    return logits

@@ -4,7 +4,9 @@ The converter never sees the model itself. It would stop at `len(images)` and at
 and it swaps Flax's layers for versions of its own, which can compute something else.
 """
 
+import dataclasses
 import itertools
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -25,7 +27,9 @@ _CALLS = {
     "remat2",
     "checkpoint",
 }
-_SIZES = ("new_sizes", "shape", "limit_indices", "slice_sizes")
+_SIZES = ("new_sizes", "shape", "limit_indices", "slice_sizes", "reps")
+_NARROW = ("bfloat16", "float16")
+"""onnxruntime lacks most operators for these on a CPU, so a trace has float32 in their place."""
 
 
 class Step(NamedTuple):
@@ -43,6 +47,8 @@ class Trace:
     steps: list[Step]
     constants: dict[int, Any]
     result: int
+    is_widened: bool = False
+    """The model computes with fewer bits than this does."""
 
     def __call__(self, images: jax.Array) -> jax.Array:
         values = {0: images, **self.constants}
@@ -61,10 +67,18 @@ def trace(function: Callable[[jax.Array], jax.Array], image_shape: Sequence[int]
         closed = jax.make_jaxpr(function)(jax.ShapeDtypeStruct((BATCH, *image_shape), np.float32))
     steps: list[Step] = []
     constants: dict[int, Any] = {}
-    numbers = itertools.count(1)
+    numbers, narrow = itertools.count(1), set()
+
+    def widened(value: Any) -> Any:
+        """An array or a primitive's parameter."""
+        dtype = value if isinstance(value, np.dtype) else getattr(value, "dtype", None)
+        if str(dtype) not in _NARROW:
+            return value
+        narrow.add(dtype)
+        return np.asarray(value, np.float32) if hasattr(value, "dtype") else np.dtype(np.float32)
 
     def constant(value: Any) -> int:
-        constants[number := next(numbers)] = value
+        constants[number := next(numbers)] = widened(value)
         return number
 
     def flatten(jaxpr: Any, arguments: list[int]) -> list[int]:
@@ -77,7 +91,8 @@ def trace(function: Callable[[jax.Array], jax.Array], image_shape: Sequence[int]
             return constant(np.asarray(atom.val, atom.aval.dtype)) if is_literal else known[atom]
 
         for equation in jaxpr.eqns:
-            inputs, params = list(map(number_of, equation.invars)), dict(equation.params)
+            inputs = list(map(number_of, equation.invars))
+            params = {key: widened(value) for key, value in equation.params.items()}
             if equation.primitive.name in _CALLS:
                 outputs = flatten(params.get("jaxpr") or params["call_jaxpr"], inputs)
             else:
@@ -89,7 +104,20 @@ def trace(function: Callable[[jax.Array], jax.Array], image_shape: Sequence[int]
         return list(map(number_of, jaxpr.outvars))
 
     (result,) = flatten(closed, [0])
-    return _folded(_needed(Trace(steps, constants, result)))
+    return _folded(_needed(Trace(steps, constants, result, bool(narrow))))
+
+
+def with_batch_named(message: str) -> str:
+    """The traced size means nothing to a user, nor do the sizes that follow from it."""
+
+    def named(match: re.Match[str]) -> str:
+        times = round(int(match[0]) / BATCH)
+        rest = int(match[0]) - times * BATCH
+        if not times or abs(rest) > 2:
+            return match[0]
+        return f"{times}*" * (times > 1) + "batch" + f"{rest:+}" * bool(rest)
+
+    return re.sub(r"(?<![\w.])\d+", named, message)
 
 
 def _needed(whole: Trace) -> Trace:
@@ -100,7 +128,7 @@ def _needed(whole: Trace) -> Trace:
             live.update(step.inputs)
             steps.append(step)
     constants = {number: value for number, value in whole.constants.items() if number in live}
-    return Trace(steps[::-1], constants, whole.result)
+    return dataclasses.replace(whole, steps=steps[::-1], constants=constants)
 
 
 def _folded(whole: Trace) -> Trace:
@@ -112,7 +140,7 @@ def _folded(whole: Trace) -> Trace:
             steps.append(step)
         else:
             constants.update(_evaluate(step, constants))
-    return _needed(Trace(steps, constants, whole.result))
+    return _needed(dataclasses.replace(whole, steps=steps, constants=constants))
 
 
 def _follows(size: int) -> bool:

@@ -1,5 +1,6 @@
 """From a job's settings to its steps and its first state."""
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -10,10 +11,11 @@ import optax
 from dalisuite.jobs.job import Job
 from dalisuite.loading import Preprocess
 from dalisuite.training.flax.models import MODELS
-from dalisuite.training.flax.networks import Network, as_network
+from dalisuite.training.flax.networks import Network, as_network, named_axis, with_axis
 from dalisuite.training.flax.optimizers import build_optimizer
 from dalisuite.training.flax.steps import State, Steps, axis_of, make_steps
 from dalisuite.training.harness import own_code
+from dalisuite.training.harness.model_trial import try_model
 
 # For what runs once. One quick compilation, where eager code needs one for each shape.
 _jit_once = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
@@ -52,11 +54,14 @@ def _from_scratch(
 ) -> tuple[Network, State]:
     model = own_code.load(job, "model", MODELS)
     with own_code.blamed(job, "model", model):
-        arguments = job.settings.model_args
-        network = as_network(model, job.image_shape, job.num_classes, arguments, axis_of(layout))
-        state = initial_state(network, optimizer, job.seed)
-        if "model" in job.named_files:
-            _try_out(job, network, state, axis_of(layout))
+        sizes, axis = (job.image_shape, job.num_classes), axis_of(layout)
+        network = as_network(model, *sizes, job.settings.model_args, axis, job.seed)
+        if "model" not in job.named_files:
+            return network, initial_state(network, optimizer, job.seed)
+        network, state, warnings = tried(
+            network, optimizer, job.seed, *sizes, is_pmapped=bool(axis)
+        )
+    own_code.warn(job, warnings)
     return network, state
 
 
@@ -69,10 +74,20 @@ def initial_state(network: Network, optimizer: optax.GradientTransformation, see
     return jax.device_get(make(jax.random.key(seed)))
 
 
-def _try_out(job: Job, network: Network, state: State, axis: str | None) -> None:
-    mask = np.ones(2, bool)
-    evaluate = _jit_once(lambda state, images: network.apply(state, images, mask, None)[0])
-    own_code.require_classifier(job, functools.partial(evaluate, state))
-    images = np.zeros((2, *job.image_shape), np.float32)
-    trace = jax.make_jaxpr(network.apply, axis_env=[(axis, 1)] if axis else None)
-    trace(state, images, mask, jax.random.key(0))
+def tried(
+    network: Network,
+    optimizer: optax.GradientTransformation,
+    seed: int,
+    shape: tuple[int, ...],
+    num_classes: int,
+    is_pmapped: bool = False,
+) -> tuple[Network, State, list[tuple[str, str]]]:
+    """A user's network as the steps take it, its first state, and the warnings of its trial."""
+    axis, mask = named_axis(network, shape), np.ones(2, bool)
+    whole = with_axis(network, axis)
+    state = initial_state(whole, optimizer, seed)
+    train = _jit_once(lambda weights, images, key: whole.apply(weights, images, mask, key))
+    evaluate = _jit_once(lambda weights, images, key: whole.apply(weights, images, mask, None, key))
+    variables = {kind: state[kind] for kind in ("params", "stats")}
+    warnings = list(try_model(train, evaluate, variables, shape, num_classes))
+    return dataclasses.replace(network, axis=axis) if is_pmapped else whole, state, warnings

@@ -50,7 +50,7 @@ def make_steps(
     layout: dict[str, Any],
     seed: int = 0,
 ) -> Steps:
-    axis = axis_of(layout)
+    axis = axis_of(layout) and (network.axis or axis_of(layout))
 
     def train(state: State, batch: Arrays, step: jax.Array) -> tuple[State, Arrays]:
         # Dropout's key follows from the step, so a resumed run draws the same numbers.

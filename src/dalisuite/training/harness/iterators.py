@@ -1,5 +1,6 @@
 """The iterators that a job's settings ask for."""
 
+import warnings
 from contextlib import nullcontext
 from typing import Any
 
@@ -13,6 +14,7 @@ from dalisuite.loading import (
     training_iterator,
 )
 from dalisuite.loading.augmentations import AUGMENTATIONS
+from dalisuite.loading.trial import DrawWarning
 from dalisuite.training.harness import own_code
 
 
@@ -33,15 +35,23 @@ def _of_images(job: Job, split: str, **layout: Any) -> BatchIterator:
         return evaluation_iterator(folder, settings.batch_size, threads=job.threads, **how)
     augment = settings.augment and own_code.load(job, "augment", AUGMENTATIONS)
     with own_code.blamed(job, "augment", augment) if augment else nullcontext():
-        return training_iterator(
-            folder,
-            settings.batch_size,
-            seed=job.seed,
-            augment=augment,
-            shuffle_bytes=SHUFFLE_BYTES,
-            threads=job.threads,
-            **how,
-        )
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", DrawWarning)
+            iterator = training_iterator(
+                folder,
+                settings.batch_size,
+                seed=job.seed,
+                augment=augment,
+                shuffle_bytes=SHUFFLE_BYTES,
+                threads=job.threads,
+                **how,
+            )
+    for each in caught:
+        if isinstance(each.message, DrawWarning):
+            own_code.warn(job, [(each.message.kind, str(each.message))])
+        else:
+            warnings.showwarning(each.message, each.category, each.filename, each.lineno)
+    return iterator
 
 
 def arrays_of(batch: Batch) -> dict[str, Any]:

@@ -87,7 +87,13 @@ def _copy_code(job: Job, folder: Path) -> dict[str, Any]:
     files = {os.path.abspath(name) for name in read}
     is_local = any(Path(file).is_relative_to(Path.cwd()) for file in files)
     working = Path.cwd() if is_local else Path(job.named_files["model"]).parent
-    top = os.path.commonpath([working, *map(os.path.dirname, files)])
+    homes = {}
+    for name, module in list(sys.modules.items()):
+        file = os.path.abspath(getattr(module, "__dict__", {}).get("__file__") or "")
+        if file in files and not name.startswith(OWN_PACKAGE):
+            depth = name.count(".") + file.endswith("/__init__.py")
+            homes[name.partition(".")[0]] = Path(file).parents[depth]
+    top = os.path.commonpath([working, *homes.values(), *map(os.path.dirname, files)])
 
     def inside(path: str | Path) -> str:
         return str(Path("code", os.path.relpath(path, top)))
@@ -95,11 +101,6 @@ def _copy_code(job: Job, folder: Path) -> dict[str, Any]:
     for file in files:
         (folder / inside(file)).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, folder / inside(file))
-    modules = {}
-    for name, module in list(sys.modules.items()):
-        file = os.path.abspath(getattr(module, "__dict__", {}).get("__file__") or "")
-        if file in files and not name.startswith(OWN_PACKAGE):
-            depth = name.count(".") + file.endswith("/__init__.py")
-            modules[name.partition(".")[0]] = inside(Path(file).parents[depth])
+    modules = {name: inside(home) for name, home in homes.items()}
     file = inside(job.named_files["model"])
     return {"file": file, "imports_from": inside(working), "modules": modules}

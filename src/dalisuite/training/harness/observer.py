@@ -12,6 +12,7 @@ from dalisuite.jobs.job import Job
 from dalisuite.loading import Batch, BatchIterator
 from dalisuite.training.harness.evidence import Evidence
 from dalisuite.training.harness.meter import Meter
+from dalisuite.training.harness.own_code import noted_warnings
 
 _LIBRARIES = ("jax", "jaxlib", "nvidia.dali", "flax", "optax", "numpy", "tensorflow")
 
@@ -60,6 +61,7 @@ class Observer:
             "processes": jax.process_count(),
             "versions": {name: sys.modules[name].__version__ for name in imported},
             "packages": installed_packages(),
+            "warnings": noted_warnings(self.job),
             **self._evidence.finish(weights),
             **self._meter.summary(),
         }

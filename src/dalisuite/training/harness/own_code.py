@@ -3,8 +3,10 @@
 import importlib
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -13,8 +15,10 @@ from dalisuite.common.files import value_sha256
 from dalisuite.common.text import suggestion
 from dalisuite.errors import InputError
 from dalisuite.formats.runs import Crash, cause_of
+from dalisuite.jobs import notes
 from dalisuite.jobs.failures import place_of, shown, words_of
 from dalisuite.jobs.job import Job
+from dalisuite.loading.seeding import seeded
 
 OWN_PACKAGE = "_dalisuite_own_"
 
@@ -25,20 +29,38 @@ def load(job: Job, key: str, built_in: Mapping[str, Any]) -> Any:
     known = built_in
     if key in job.named_files:
         with blamed(job, key):
-            known = vars(import_file(Path(job.named_files[key]).absolute(), Path.cwd()))
+            known = vars(import_file(Path(job.named_files[key]).absolute(), Path.cwd(), job.seed))
     if name not in known:
         raise InputError(f"{key}: there is no {job.given[key]}; {suggestion(name, known)}")
     return known[name]
 
 
-def import_file(file: Path, working_folder: Path) -> ModuleType:
+def import_file(file: Path, working_folder: Path, seed: int = 0) -> ModuleType:
+    """As `import proj.models.net` does in the working folder, if the file lies there."""
     sys.dont_write_bytecode = True  # the user's folders are not ours to write in
-    sys.path[:] = [str(file.parent), *sys.path, str(working_folder)]
-    # Inside a package of its own, the file may be called `random.py` and may import `.layers`.
-    package = ModuleType(f"{OWN_PACKAGE}{value_sha256(str(file.parent))[:8]}")
-    package.__path__ = [str(file.parent)]
-    sys.modules.setdefault(package.__name__, package)
-    return importlib.import_module(f"{package.__name__}.{file.stem}")
+    packages = list(takewhile(lambda f: _is_package(f, working_folder), file.parents))
+    root = packages[-1].parent if packages else file.parent
+    homes = [folder.parent for folder in packages if (folder / "__init__.py").is_file()]
+    sys.path[:] = map(str, [file.parent, *sys.path, working_folder, *homes[-1:]])
+    names = [*file.parent.relative_to(root).parts, file.stem]
+    found = find_spec(names[0]) if packages else None
+    if not found or list(found.submodule_search_locations or ())[:1] != [str(packages[-1])]:
+        # Inside a package of its own, the file may be called `random.py` and may import `.layers`.
+        package = ModuleType(f"{OWN_PACKAGE}{value_sha256(str(root))[:8]}")
+        package.__path__ = [str(root)]
+        sys.modules.setdefault(package.__name__, package)
+        names.insert(0, package.__name__)
+    with seeded(seed):
+        return importlib.import_module(".".join(names).removesuffix(".__init__"))
+
+
+def _is_package(folder: Path, working_folder: Path) -> bool:
+    if not folder.name or "." in folder.name:
+        return False
+    is_hidden = folder.with_suffix(".py").exists()  # a module wins over a folder that has no init
+    return (folder / "__init__.py").is_file() or (
+        working_folder in folder.parents and not is_hidden
+    )
 
 
 @contextmanager
@@ -55,23 +77,20 @@ def blamed(job: Job, key: str, loaded: Any = None) -> Iterator[None]:
 
 
 def _definition(job: Job, loaded: Any) -> str | None:
+    loaded = getattr(loaded, "func", loaded)  # of a partial
     with suppress(TypeError, OSError):
         return shown(inspect.getfile(loaded), inspect.getsourcelines(loaded)[1], job.reads)
     return None
 
 
-def require_classifier(job: Job, evaluate: Callable[[Any], Any]) -> None:
-    """Try a user's model on two images. `evaluate` gives its logits in evaluation mode."""
-    import numpy as np
+def warn(job: Job, warnings: Iterable[tuple[str, str]]) -> None:
+    """Note each for `run.json`, with its kind, which is a `Doubt` of `results/reasons.py`."""
+    for kind, text in warnings:
+        print(f"{job.name}: warning: {text}", flush=True)
+        notes.add(job.folder, "warning", warning=[kind, text])
 
-    first, second, third = np.random.default_rng(0).normal(size=(3, *job.image_shape)).astype("f4")
-    logits, again = (evaluate(np.stack([first, other])) for other in (second, 3 * third + 1))
-    wanted = (2, job.num_classes)
-    if getattr(logits, "shape", None) != wanted:
-        found = f"shape {logits.shape}" if hasattr(logits, "shape") else type(logits).__name__
-        raise InputError(f"for 2 images it returns {found}; return logits of shape {wanted}")
-    if not np.allclose(logits[0], again[0], rtol=1e-3, atol=1e-4, equal_nan=True):
-        raise InputError(
-            "in evaluation, an image's logits depend on the rest of its batch, so padding would "
-            "leak into the score; let batch norm use its running averages there"
-        )
+
+def noted_warnings(job: Job) -> list[dict[str, str]]:
+    """Each once, though every process and every resume notes it."""
+    found = dict(note["warning"] for note in notes.of_kind(job.folder, "warning"))
+    return [{"kind": kind, "text": text} for kind, text in found.items()]

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from praxis import base_layer, base_model, pax_fiddle
 from praxis.py_utils import NestedMap
 
-from dalisuite.errors import InputError
 from dalisuite.jobs.job import Job
 from dalisuite.loading import Preprocess
 from dalisuite.training.harness import own_code
+from dalisuite.training.harness.model_trial import try_model
 from dalisuite.training.loss import totals
-from dalisuite.training.paxml.models import MODELS
+from dalisuite.training.paxml.models import MODELS, template_of
 
 
 class Classifier(base_model.BaseModel):
@@ -63,12 +63,9 @@ def _pretrained(job: Job) -> pax_fiddle.Config:
 def _from_scratch(job: Job) -> pax_fiddle.Config:
     layer = own_code.load(job, "model", MODELS)
     with own_code.blamed(job, "model", layer):
-        if not (isinstance(layer, type) and issubclass(layer, base_layer.BaseLayer)):
-            raise InputError("it is not a subclass of praxis.base_layer.BaseLayer")
-        fields = {"image_shape": job.image_shape, "num_classes": job.num_classes}
-        network = pax_fiddle.Config(layer, name="network", **fields, **job.settings.model_args)
+        network = template_of(layer, job.image_shape, job.num_classes, job.settings.model_args)
         if "model" in job.named_files:
-            _try_out(job, base_layer.instantiate(network))
+            own_code.warn(job, tried(network, job.image_shape, job.num_classes))
     return network
 
 
@@ -77,13 +74,36 @@ def network_variables(variables: dict[str, Any]) -> dict[str, Any]:
     return {kind: each["network"] for kind, each in variables.items() if "network" in each}
 
 
-def _try_out(job: Job, layer: base_layer.BaseLayer) -> None:
-    def logits(images: jax.Array, do_eval: bool) -> Any:
-        keys = dict.fromkeys([base_layer.PARAMS, base_layer.RANDOM], jax.random.PRNGKey(0))
+def tried(
+    template: pax_fiddle.Config, shape: tuple[int, ...], num_classes: int
+) -> list[tuple[str, str]]:
+    """The warnings of a user's layer."""
+    layer = base_layer.instantiate(template)
+
+    def called(do_eval: bool, method: Any, *arguments: Any, **named: Any) -> Any:
         mode = base_layer.JaxContext.HParams(do_eval=do_eval)
         with base_layer.JaxContext.new_context(hparams=mode):
-            variables = layer.init(keys, images)
-            return layer.apply(variables, images, rngs=keys, mutable=True)[0]
+            return method(*arguments, **named)
 
-    own_code.require_classifier(job, jax.jit(functools.partial(logits, do_eval=True)))
-    jax.eval_shape(functools.partial(logits, do_eval=False), jnp.zeros((2, *job.image_shape)))
+    def init(key: jax.Array) -> Any:
+        made = called(False, layer.init, _streams(key), jnp.zeros((2, *shape)))
+        return {"params": made.get(base_layer.PARAMS, {}), "stats": _stats(made)}
+
+    def apply(do_eval: bool, weights: Any, images: jax.Array, key: jax.Array) -> Any:
+        variables = {base_layer.PARAMS: weights["params"], **weights["stats"]}
+        logits, new = called(
+            do_eval, layer.apply, variables, images, rngs=_streams(key), mutable=True
+        )
+        return logits, _stats(new)
+
+    train, evaluate = (jax.jit(functools.partial(apply, do_eval)) for do_eval in (False, True))
+    variables = jax.device_get(jax.jit(init)(jax.random.key(0)))
+    return list(try_model(train, evaluate, variables, shape, num_classes))
+
+
+def _streams(key: jax.Array) -> dict[str, jax.Array]:
+    return dict.fromkeys([base_layer.PARAMS, base_layer.RANDOM], jax.random.key_data(key))
+
+
+def _stats(variables: Any) -> dict[str, Any]:
+    return {base_layer.NON_TRAINABLE: variables.get(base_layer.NON_TRAINABLE, {})}

@@ -1,9 +1,13 @@
 """The Praxis models. Each takes normalised NHWC images and returns logits."""
 
+import functools
+from typing import Any
+
 import jax
 from praxis import base_layer, pax_fiddle
 from praxis.layers import activations, convolutions, linears
 
+from dalisuite.errors import InputError
 from dalisuite.training.cnn_plan import average_pool, fold, max_pool, plan_convolutions
 
 
@@ -65,3 +69,23 @@ class PooledCNN(CNN):
 
 
 MODELS = {"cnn": CNN, "pooled-cnn": PooledCNN}
+
+
+def template_of(
+    model: Any, shape: tuple[int, ...], num_classes: int, arguments: dict[str, Any]
+) -> pax_fiddle.Config:
+    """`model` is a layer's class, a partial of one, or a function that returns a template."""
+    if isinstance(model, functools.partial) and not model.args:
+        model, arguments = model.func, model.keywords | arguments
+    fields = {**arguments, "image_shape": shape, "num_classes": num_classes}
+    template = None
+    if isinstance(model, type) and issubclass(model, base_layer.BaseLayer):
+        template = pax_fiddle.Config(model, **fields)
+    elif callable(model) and not isinstance(model, type):
+        template = model(**fields)
+    if not isinstance(template, pax_fiddle.Config):
+        raise InputError(
+            "it is not a subclass of praxis.base_layer.BaseLayer; name one, "
+            "or a function that returns the `pax_fiddle.Config` of one"
+        )
+    return template.clone().set(name="network")
