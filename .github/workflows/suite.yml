@@ -70,7 +70,7 @@ jobs:
     name: Try the newest DALI, JAX and Flax
     if: ${{ github.event_name == 'schedule' || github.event_name == 'workflow_dispatch' }}
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
 
@@ -84,6 +84,14 @@ jobs:
           --config 'select=[flax-mlp,flax-mlp-sharded,flax-cnn,flax-example]' 'seeds=[0,1,2,3,4]'
           | sed 's/^/    /' | tee "$GITHUB_STEP_SUMMARY"
 
+      - name: Try the lessons on them
+        if: ${{ !cancelled() }}
+        shell: bash
+        run: >-
+          mkdir -p resources/lessons && cd resources/lessons &&
+          ../../suite try nvidia-dali-cuda120 jax flax --configfile ../../config/lessons.yaml
+          | sed 's/^/    /' | tee -a "$GITHUB_STEP_SUMMARY"
+
       - name: Upload the report and the logs
         if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4
@@ -94,3 +102,5 @@ jobs:
             results/tables/stacks.tsv
             resources/locks
             logs
+            resources/lessons/results/stacks.html
+            resources/lessons/logs

@@ -11,6 +11,7 @@ import typer
 from dalisuite import __version__
 from dalisuite.cli.bench import bench
 from dalisuite.cli.data import inspect, pack
+from dalisuite.cli.docs import docs
 from dalisuite.cli.init import init
 from dalisuite.cli.inside import Rest, kernel, python_in_image, shell
 from dalisuite.cli.judging import check, compare
@@ -100,6 +101,7 @@ for _command in (
     bench,
     nightly,
     init,
+    docs,
 ):
     app.command()(_command)
 app.command("try")(try_stacks)

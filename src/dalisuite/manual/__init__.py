@@ -1,0 +1,1 @@
+"""The manual as a site: the Markdown pages, the executed lessons and the API."""
