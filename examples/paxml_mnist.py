@@ -10,6 +10,7 @@ import math
 import os
 import tempfile
 import warnings
+from pathlib import Path
 
 # DALI's threads synchronise the GPU, which would break XLA's capture of CUDA graphs.
 os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_gpu_enable_command_buffer="
@@ -20,6 +21,7 @@ import jax
 import lmdb
 import numpy as np
 import optax
+import tensorflow as tf
 from absl import flags
 from nvidia.dali import fn
 from nvidia.dali.plugin.jax import data_iterator
@@ -29,24 +31,25 @@ from praxis import base_input, base_model, layers, optimizers, schedules
 from praxis.pax_fiddle import Config
 from praxis.py_utils import NestedMap
 
-parser = argparse.ArgumentParser(allow_abbrev=False)
-parser.add_argument("--train", default="results/data/mnist/train")
-parser.add_argument("--test", default="results/data/mnist/test")
-parser.add_argument("--logdir", help="an empty folder; by default a new one in results/")
-parser.add_argument("--seed", type=int, default=0)
-parser.add_argument("--epochs", type=int, default=3)
-options = parser.parse_args([] if "get_ipython" in globals() else None)  # a notebook has none
+# %% [markdown]
+# ## The pipeline
+#
+# This is what happens to each device's share of the data. These records hold raw pixels, so there
+# is nothing to decode.
 
-devices = jax.devices()
-on_gpu = devices[0].platform == "gpu"
-rows = 200 // len(devices)  # each device's share of a batch
-batch_size = rows * len(devices)
+
+# %%
+def digits(path, is_training, shard_id, num_shards, has_gpu):
+    pixels, labels = read_shard(path, is_training, shard_id, num_shards)
+    images = (pixels.gpu() if has_gpu else pixels) / 255.0
+    return images, fn.one_hot(labels, num_classes=10) if is_training else labels[0]
+
 
 # %% [markdown]
 # ## The iterator
 #
-# With `devices=`, the decorator builds a pipeline for each device, and tells each its `shard_id`
-# and `num_shards`. These records hold raw pixels, so there is nothing to decode.
+# The reader's arguments make each epoch hold every sample once. With `devices=`, `data_iterator`
+# builds a pipeline for each device, and tells each its `shard_id` and `num_shards`.
 
 
 # %%
@@ -55,22 +58,9 @@ def count(path):
         return database.stat()["entries"]
 
 
-def gpu_optional(definition):
-    """The decorator gives each pipeline a GPU, unless the function takes `device_id` itself."""
-
-    def on_cpu(path, is_training, shard_id, num_shards, device_id):
-        return definition(path, is_training, shard_id, num_shards)
-
-    return definition if on_gpu else on_cpu
-
-
-@data_iterator(
-    output_map=["images", "labels"], reader_name="mnist", auto_reset=True, devices=devices
-)
-@gpu_optional
-def digits(path, is_training, shard_id, num_shards):
+def read_shard(path, is_training, shard_id, num_shards):
     shards = min(num_shards, count(path))  # DALI refuses an empty shard
-    pixels, labels = fn.readers.caffe2(
+    return fn.readers.caffe2(
         name="mnist",
         path=path,
         shard_id=shard_id * shards // num_shards,
@@ -81,40 +71,57 @@ def digits(path, is_training, shard_id, num_shards):
         tensor_init_bytes=1024,  # the default reserves 1 MB for each of those records
         pad_last_batch=True,  # without it, epochs run into each other and lose samples
     )
-    if is_training:
-        labels = fn.one_hot(labels, num_classes=10)
-    return (pixels.gpu() if on_gpu else pixels) / 255.0, labels
+
+
+def make_iterator(path, is_training, batch_size, seed):
+    # The decorator gives each pipeline a GPU, unless the function takes `device_id` itself.
+    def on_gpu(shard_id, num_shards):
+        return digits(path, is_training, shard_id, num_shards, has_gpu=True)
+
+    def on_cpu(shard_id, num_shards, device_id):
+        return digits(path, is_training, shard_id, num_shards, has_gpu=False)
+
+    create = data_iterator(
+        on_gpu if jax.default_backend() == "gpu" else on_cpu,
+        output_map=["images", "labels"],
+        reader_name="mnist",
+        auto_reset=True,
+        devices=jax.devices(),
+    )
+    return create(batch_size=batch_size, seed=seed)
 
 
 # %% [markdown]
 # ## The input
 #
-# Paxml asks its input for one batch after another. A test input raises `StopIteration` to end an
-# evaluation, and a training input never ends. DALI fills a shard's last batch with copies of a
-# sample, so each batch gets a mask that marks the real ones.
+# Paxml asks its input for one flat batch after another, and hands each device its rows. A test
+# input raises `StopIteration` to end an evaluation, and a training input never ends. DALI fills a
+# shard's last batch with copies of a sample, so each batch gets a mask that marks the real ones.
 
 
 # %%
+def epoch(iterator, samples):
+    devices, rows = jax.device_count(), iterator.batch_size
+    shard_sizes = np.diff(samples * np.arange(devices + 1) // devices)
+    for step, batch in enumerate(iterator):
+        if devices > 1:  # this DALI stacks the batches only if there are several
+            batch = {name: array.reshape(-1, *array.shape[2:]) for name, array in batch.items()}
+        mask = step * rows + np.arange(rows) < shard_sizes[:, None]
+        yield NestedMap(**batch, mask=mask.ravel())
+
+
 class Digits(base_input.BaseInput):
     path: str = ""
+    seed: int = 0
 
     def __post_init__(self):
         super().__post_init__()
-        self.iterator = digits(
-            self.path, self.is_training, batch_size=batch_size, seed=options.seed
-        )
+        self.iterator = make_iterator(self.path, self.is_training, self.batch_size, self.seed)
         self.reset()
 
     def reset(self):
         super().reset()
-        self.batches = self.epoch()
-
-    def epoch(self):
-        shard_sizes = np.diff(count(self.path) * np.arange(len(devices) + 1) // len(devices))
-        for index, batch in enumerate(self.iterator):
-            batch["mask"] = index * rows + np.arange(rows) < shard_sizes[:, None]
-            # Paxml takes one flat batch, and hands each device its rows.
-            yield NestedMap({name: array.reshape(batch_size, -1) for name, array in batch.items()})
+        self.batches = epoch(self.iterator, count(self.path))
 
     def get_next(self):
         batch = next(self.batches, None)
@@ -126,8 +133,9 @@ class Digits(base_input.BaseInput):
 # %% [markdown]
 # ## The model
 #
-# Each metric is a value and a weight. Paxml averages batches and devices by that weight, so it must
-# be the number of real samples.
+# To train another network, change `setup` and `compute_predictions`. Each metric is a value and a
+# weight. Paxml averages batches and devices by that weight, so it must be the number of real
+# samples.
 
 
 # %%
@@ -137,12 +145,12 @@ class Classifier(base_model.BaseModel):
         self.create_child("head", Config(layers.Linear, input_dims=256, output_dims=10))
 
     def compute_predictions(self, batch):
-        return self.head(self.hidden(batch.images))
+        return self.head(self.hidden(batch.images.reshape(len(batch.images), -1)))
 
     def compute_loss(self, logits, batch):
         is_one_hot = batch.labels.shape == logits.shape
-        targets = batch.labels if is_one_hot else jax.nn.one_hot(batch.labels[:, 0], 10)
-        real = batch.mask[:, 0].astype(np.float32)
+        targets = batch.labels if is_one_hot else jax.nn.one_hot(batch.labels, 10)
+        real = batch.mask.astype(np.float32)
 
         def weighted(values):
             return (values * real).sum() / real.sum().clip(1), real.sum()
@@ -160,17 +168,22 @@ class Classifier(base_model.BaseModel):
 
 # %%
 class Experiment(base_experiment.BaseExperiment):
+    def __init__(self, train, test, seed, epochs, batch_size=200):
+        self.train, self.test, self.seed, self.epochs = train, test, seed, epochs
+        self.batch_size = batch_size - batch_size % jax.device_count()  # as DALI rounds it
+
     def datasets(self):
-        train = Config(Digits, path=options.train, batch_size=batch_size, is_training=True)
-        test = Config(Digits, name="test", path=options.test, batch_size=batch_size)
+        common = {"batch_size": self.batch_size, "seed": self.seed}
+        train = Config(Digits, path=self.train, is_training=True, **common)
+        test = Config(Digits, path=self.test, name="test", **common)
         test.reset_for_eval, test.eval_loop_num_batches = True, -1
         return [train, test]
 
     def task(self):
-        steps_per_epoch = math.ceil(count(options.train) / batch_size)
+        steps_per_epoch = math.ceil(count(self.train) / self.batch_size)
         task = Config(tasks_lib.SingleTask, name="digits", model=Config(Classifier, name="model"))
-        task.train.random_seed = options.seed
-        task.train.num_train_steps = options.epochs * steps_per_epoch
+        task.train.random_seed = self.seed
+        task.train.num_train_steps = self.epochs * steps_per_epoch
         task.train.summary_interval_steps = task.train.eval_interval_steps = steps_per_epoch
         task.train.eval_skip_train = True
         task.train.learner.loss_name = "loss"
@@ -183,14 +196,41 @@ class Experiment(base_experiment.BaseExperiment):
 # %% [markdown]
 # ## The run
 #
-# Paxml runs the loop and writes the TensorBoard logs. Give it an empty folder: from a used one it
-# resumes, and from a finished one it trains nothing and logs nothing.
+# Paxml runs the loop, and writes its scores only to TensorBoard logs. Give it an empty folder: from
+# a used one it resumes, and from a finished one it trains nothing and logs nothing.
+
 
 # %%
-logdir = options.logdir or tempfile.mkdtemp(prefix="paxml-example-", dir="results")
-flags.FLAGS(["paxml_mnist"])  # Paxml reads its flags, and fails unless they have been parsed
-warnings.filterwarnings("ignore", "Explicitly requested dtype float64")  # Paxml's, at each summary
-train_and_evaluate(
-    Experiment(), logdir, maybe_use_persistence_checkpointing=False, eval_on_test=True
-)
-print(f"The test accuracy is in {logdir}/summaries/eval_test_test, as Metrics/accuracy")
+def last_score(logdir, tag):
+    points = {
+        event.step: float(tf.make_ndarray(value.tensor))
+        for file in Path(logdir).glob("summaries/eval_test_test/events*")
+        for event in tf.compat.v1.train.summary_iterator(str(file))
+        for value in event.summary.value
+        if value.tag == tag
+    }
+    return points[max(points)]
+
+
+def main(train, test, logdir, seed, epochs):
+    logdir = logdir or tempfile.mkdtemp(prefix="paxml-example-", dir="results")
+    flags.FLAGS(["paxml_mnist"])  # Paxml reads its flags, and fails unless they have been parsed
+    warnings.filterwarnings("ignore", "Explicitly requested dtype float64")  # at each summary
+    experiment = Experiment(train, test, seed, epochs)
+    train_and_evaluate(
+        experiment, logdir, maybe_use_persistence_checkpointing=False, eval_on_test=True
+    )
+    accuracy = last_score(logdir, "Metrics/accuracy")
+    scored = last_score(logdir, "Metrics/accuracy-weight")
+    print(f"test accuracy {accuracy:.4f} on {scored:.0f} images; the logs are in {logdir}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser.add_argument("--train", default="results/data/mnist/train")
+    parser.add_argument("--test", default="results/data/mnist/test")
+    parser.add_argument("--logdir", help="an empty folder; by default a new one in results/")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--epochs", type=int, default=3)
+    options = parser.parse_args([] if "get_ipython" in globals() else None)  # a notebook has none
+    main(**vars(options))

@@ -11,6 +11,7 @@ from working import CHECKOUT, DIGITS, Folder, succeed, suite
 from dalisuite.results.events import read_logs
 
 EXAMPLES = CHECKOUT / "examples"
+FLAX = EXAMPLES / "flax_mnist.py"
 
 
 @pytest.fixture(scope="module")
@@ -32,24 +33,47 @@ def packed(tmp_path_factory):
 def test_an_example_runs_alone_and_scores_each_image_once(packed, tmp_path, framework, run, tags):
     command = ["python", framework, EXAMPLES / f"{framework}_mnist.py", "--logdir", tmp_path]
     two_devices = "--xla_force_host_platform_device_count=2"
-    succeed(*command, cwd=packed, APPTAINERENV_XLA_FLAGS=two_devices)
+    done = succeed(*command, cwd=packed, APPTAINERENV_XLA_FLAGS=two_devices, DALISUITE_STAND_IN="0")
     curves = read_logs(tmp_path).runs[run]
     accuracy, scored = (curves[tag][max(curves[tag])].value for tag in tags)
     assert scored == 603 and accuracy > 0.4
     assert accuracy * 603 == pytest.approx(round(accuracy * 603), abs=0.01)
+    assert f"test accuracy {accuracy:.4f} on 603 images" in done.stdout
+
+
+def test_a_model_with_dropout_drops_into_the_flax_example(packed, tmp_path):
+    """Only `make_model` changes. Two scores of one model agree, so dropout is off in them."""
+    model = "def make_model(rngs):\n    return Attention((28, 28, 1), 10, rngs)\n"
+    text, changes = re.subn(r"def make_model.*\n(?: .*\n)+", model, FLAX.read_text())
+    (tmp_path / "changed.py").write_text((EXAMPLES / "own_model.py").read_text() + text)
+    program = f"""if True:
+        import changed
+        evaluate = changed.evaluate
+        def twice(model, batches):
+            assert not model.dropout.deterministic
+            batches = list(batches)
+            score = evaluate(model, batches)
+            assert model.dropout.deterministic and evaluate(model, batches) == score
+            return score
+        changed.evaluate = twice
+        data = "{packed}/results/data/mnist-png"
+        changed.main(data + "/train", data + "/test", "logs", seed=0, epochs=3, batch_size=32)
+    """
+    printed = succeed("python", "flax", "-c", program, cwd=tmp_path).stdout
+    assert changes == 1 and re.search(r"57 of 57, test accuracy 0\.[5-9]\d+ on 603", printed)
 
 
 def test_the_flax_example_runs_as_a_notebook_through_the_kernel(packed, tmp_path, monkeypatch):
     monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path))
     succeed("kernel", "flax")
-    notebook = jupytext.read(EXAMPLES / "flax_mnist.py")
+    notebook = jupytext.read(FLAX)
     nbclient.execute(notebook, cwd=str(packed), kernel_name="dalisuite-flax", timeout=600)
     printed = "".join(output.get("text", "") for output in notebook.cells[-1].outputs)
     assert re.search(r"step 12 of 12, test accuracy 0\.[4-9]\d+ on 603 images", printed)
     assert sum(cell.cell_type == "markdown" for cell in notebook.cells) > 3
 
 
-@pytest.mark.parametrize("file", sorted(EXAMPLES.glob("*.py")), ids=lambda file: file.name)
+@pytest.mark.parametrize("file", sorted(EXAMPLES.rglob("*.py")), ids=lambda file: file.name)
 def test_an_example_imports_nothing_of_dalisuite(file):
     imports = (ast.Import, ast.ImportFrom)
     lines = [
