@@ -1,6 +1,9 @@
 import dataclasses
 import itertools
 import json
+import os
+import random
+import warnings
 
 import numpy as np
 import packed
@@ -10,6 +13,7 @@ from nvidia.dali import fn, types
 from dalisuite.errors import InputError
 from dalisuite.loading import Audit, Preprocess, training_iterator
 from dalisuite.loading.augmentations import AUGMENTATIONS
+from dalisuite.loading.trial import DrawWarning
 
 BYTES = Preprocess(dtype="uint8")
 
@@ -101,6 +105,38 @@ def test_a_state_continues_an_augmentation_and_fits_no_other(reader, greys):
 def test_a_wrong_augmentation_is_refused_up_front(greys, augment, message):
     with pytest.raises(InputError, match=message):
         training_iterator(greys, 4, augment=augment)
+
+
+def turning(draw):
+    return lambda images: fn.rotate(images, angle=draw(), keep_size=True, fill_value=0)
+
+
+def drawn(folder, draw, seed=0):
+    """The first batch, and the kinds of the warnings."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        batch = next(training_iterator(folder, 8, augment=turning(draw), seed=seed))
+    kinds = [each.message.kind for each in caught if each.category is DrawWarning]
+    return np.asarray(batch.images), kinds
+
+
+@pytest.mark.parametrize(
+    "draw, kinds",
+    [
+        (lambda: fn.random.uniform(range=[0.0, 90.0]), []),
+        (lambda: random.uniform(0, 90), ["drawn-once"]),
+        (lambda: float(np.random.uniform(0, 90)), ["drawn-once"]),
+        (lambda: float(np.random.default_rng().uniform(0, 90)), ["drawn-once"]),
+        (lambda: fn.random.uniform(range=[0.0, 90.0], seed=42), ["fixed-seed"]),
+    ],
+)
+def test_a_seed_decides_the_draws_and_those_that_repeat_get_a_warning(greys, draw, kinds):
+    (first, found), (second, _) = drawn(greys, draw), drawn(greys, draw)
+    assert found == kinds and np.array_equal(first, second)
+
+
+def test_draws_that_no_seed_reaches_get_a_warning(greys):
+    assert drawn(greys, lambda: int.from_bytes(os.urandom(3), "big") / 1000)[1] == ["unseeded"]
 
 
 def test_crops_stay_unmirrored_without_flip(reader, jpegs):

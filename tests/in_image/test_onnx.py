@@ -21,7 +21,8 @@ FRAMEWORK = "paxml" if importlib.util.find_spec("praxis") else "flax"
 MODELS = importlib.import_module(f"dalisuite.training.{FRAMEWORK}.models").MODELS
 OWN = {
     "flax": ["examples/own_model.py:Attention", "tests/own/nnx_model.py:Mixed"]
-    + ["tests/own/linen_model.py:Normed", "tests/own/pooling.py:Pools"],
+    + ["tests/own/linen_model.py:Normed", "tests/own/pooling.py:Pools"]
+    + ["tests/own/shapes.py:Narrow", "tests/own/shapes.py:Token"],
     "paxml": ["tests/own/praxis_layer.py:Mixed"],
 }
 SHAPE = (36, 28, 3)
@@ -111,6 +112,13 @@ if FRAMEWORK == "flax":
         weights = {"backbone": read_published(folder / "model.safetensors")}
         weights["head"] = {"kernel": kernel, "bias": kernel[0]}
         exported(saved(tmp_path, folder.name, weights, backbone))
+
+    def test_no_message_shows_the_traced_batch_size():
+        from dalisuite.inference.inside.reference import cannot_convert
+        from dalisuite.inference.inside.tracing import BATCH
+
+        said = str(cannot_convert(TypeError(f"({BATCH}, 1, 16), ({16 * BATCH}, 250000)")))
+        assert "(batch, 1, 16), (16*batch, 250000)" in said
 
     def test_a_file_that_disagrees_with_its_model_is_refused(tmp_path):
         with pytest.raises(InputError, match="off the model's. Nothing was written"):

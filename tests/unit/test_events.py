@@ -151,6 +151,18 @@ def test_logs_prints_what_is_sound_then_names_the_damage(tmp_path):
     assert suite("logs", tmp_path, "--tag", "loss").stdout.splitlines()[1:] == [".\t3\tloss\t1.0"]
 
 
+def test_logs_says_when_it_leaves_out_an_earlier_fit(tmp_path):
+    write(tmp_path / "tfevents.1", [(step, "accuracy", 0.5) for step in range(3)])
+    assert suite("logs", tmp_path).stderr == ""
+    write(tmp_path / "tfevents.2", [(step, "accuracy", 0.9) for step in range(2)], started=9)
+    assert "earlier points are left out" in suite("logs", tmp_path).stderr
+
+
+def test_a_git_lfs_stub_is_named(tmp_path):
+    (tmp_path / "tfevents").write_text("version https://git-lfs.github.com/spec/v1\nsize 40\n")
+    assert "Git LFS stub" in str(*read_logs(tmp_path).damage)
+
+
 def test_logs_refuses_a_tag_that_nobody_wrote_and_a_folder_without_logs(tmp_path):
     assert "no event file" in suite("logs", tmp_path).stderr
     write(tmp_path / "tfevents", [(1, "loss", 1)])

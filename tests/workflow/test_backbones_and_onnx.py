@@ -40,6 +40,12 @@ def test_each_backbone_matches_its_publishers_implementation(published, tmp_path
     run_tests("peers", "test_backbones.py", tmp_path, **published)
 
 
+def test_a_bfloat16_model_and_a_tiled_token_convert_to_onnx(tmp_path):
+    folders = {f"APPTAINERENV_{name}": str(tmp_path) for name in ("TRACES", "PUBLISHED")}
+    chosen = {"APPTAINERENV_PYTEST_ADDOPTS": "-k 'Narrow or Token or message'"}
+    run_tests("flax", "test_onnx.py", tmp_path / "flax", **folders, **chosen)
+
+
 @pytest.mark.slow
 def test_every_model_of_both_frameworks_converts_to_onnx(published, tmp_path):
     variables = {**published, "APPTAINERENV_TRACES": str(tmp_path / "traces")}

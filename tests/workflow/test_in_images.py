@@ -7,9 +7,10 @@ from working import CHECKOUT, DEFAULT_RUN, run_tests, slow, succeed
 
 BOTH = ["test_pixels.py", "test_indexed.py", "test_released_state.py"]
 LONGER = ["test_iterator_contract.py", "test_augment.py"]
+FLAX = ["test_flax_steps.py", "test_model_trial.py", "test_meter.py"]
 
 
-@pytest.mark.parametrize("file", [*BOTH, *LONGER, "test_flax_steps.py", "test_meter.py"])
+@pytest.mark.parametrize("file", [*BOTH, *LONGER, *FLAX])
 def test_in_the_flax_image(file, tmp_path):
     run_tests("flax", file, tmp_path)
 

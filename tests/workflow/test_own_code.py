@@ -61,11 +61,20 @@ CASES = {
     "skipping": ({**SCRIPT, "args": ["--skip", 3]}, "^samples: scored 600 of 603"),
     "floor": ({**SCRIPT, "min_accuracy": 0.99}, "^floor: "),
 }
+DOUBTFUL = {**QUICK, "model": f"{OWN}/shapes.py:Softmax", "augment": "tilt.py:tilt"}
+TILT = """
+    import random
+    from nvidia.dali import fn
+    def tilt(images):
+        return fn.rotate(images, angle=random.uniform(-9, 9), keep_size=True)
+"""
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder = Folder(tmp_path_factory.mktemp("own"), {name: case[0] for name, case in CASES.items()})
+    experiments = {name: case[0] for name, case in CASES.items()} | {"doubtful": DOUBTFUL}
+    folder = Folder(tmp_path_factory.mktemp("own"), experiments)
+    folder.write("tilt.py", TILT)
     folder.write("mine.py", MISTAKES)
     folder.write("imports.py", "from layers import Net")
     folder.write("layers.py", "\nclass Net(:")
@@ -83,3 +92,8 @@ def test_a_mistake_is_named(folder, case):
 
 def test_a_run_under_its_floor_is_not_trained_again(folder):
     assert folder.planned().isdisjoint({"floor", "tag"})
+
+
+def test_what_the_trials_doubt_stands_in_the_row(folder):
+    warnings = folder.rows()["doubtful"]["warnings"]
+    assert "softmax: the model returns" in warnings and "drawn-once: the augmentation" in warnings
