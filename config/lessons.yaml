@@ -74,6 +74,7 @@ experiments:
     <<: *lesson
     notebook: examples/lessons/12_paxml.py
     framework: paxml
+    watch: false  # it masks the padding, but its logs are in a temporary folder
 
   lesson-13-dynamic-mode:
     <<: *lesson

@@ -1,5 +1,6 @@
 """One run of `docs`: the lessons pass, fail without their cures, and make a sound site."""
 
+import re
 import shutil
 from urllib.parse import unquote, urlsplit
 
@@ -103,6 +104,18 @@ def test_the_site_shows_outputs_plots_and_the_api_and_can_search_them(folder, pa
     assert "training_iterator" in api and "Endless shuffled batches" in api
     assert "shuffle_after_epoch" in (site / "searchindex.js").read_text()
     assert not [file for file, page in pages.items() if str(folder) in page.text]
+
+
+def test_the_tutorials_program_prints_what_the_page_shows(tmp_path):
+    page = (CHECKOUT / "docs/tutorial.md").read_text()
+    blocks = re.findall(r"^```(\w+)\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    (tmp_path / "means.py").write_text(dict(blocks)["python"])
+    (tmp_path / "mine.yaml").write_text(dict(blocks)["yaml"])
+    _, audited, stale = (text for language, text in blocks if language == "text")
+    printed = succeed("run", "--configfile", "mine.yaml", cwd=tmp_path).stdout
+    assert re.sub(r"0\.82\d* *", "", audited) in re.sub(r"0\.82\d* *", "", printed)
+    (tmp_path / "means.py").write_text(dict(blocks)["python"] + "# edited")
+    assert stale in suite("check", cwd=tmp_path).stdout
 
 
 @pytest.fixture
