@@ -83,3 +83,16 @@ def test_dinov2_gives_the_features_of_transformers(side):
     np.testing.assert_allclose(
         jax.jit(backbone.__call__)(weights, batch), wanted, atol=1e-3, rtol=0
     )
+
+
+@pytest.mark.parametrize("name", ["vit-base-patch16-224", "resnet-50"])
+def test_a_classifier_of_transformers_gives_its_publishers_logits(name):
+    record, backbone, weights = ours(name)
+    theirs = transformers.AutoModelForImageClassification.from_pretrained(PUBLISHED / name).eval()
+    inputs = json.loads((PUBLISHED / name / "preprocessor_config.json").read_text())
+    assert (record["resize"], record["crop"]) == (256 if name == "resnet-50" else 224, 224)
+    assert [list(backbone.mean), list(backbone.std)] == [inputs["image_mean"], inputs["image_std"]]
+    batch = normalised(images(2, 224), backbone.mean, backbone.std)
+    features = np.array(jax.jit(backbone.__call__)(weights, batch))
+    logits = theirs.classifier(torch.from_numpy(features)).detach()
+    np.testing.assert_allclose(logits, in_torch(theirs, batch).logits, atol=1e-3, rtol=0)

@@ -15,6 +15,7 @@ from dalisuite.training.flax.models import MODELS
 from dalisuite.training.flax.networks import as_network
 from dalisuite.training.flax.setup import initial_state
 from dalisuite.training.flax.steps import axis_of, layout_for, make_steps
+from dalisuite.training.loss import totals
 from dalisuite.training.resnet_parts import convolve
 
 SIDE, OPTIMIZER = 8, optax.sgd(0.05, momentum=0.9)
@@ -138,3 +139,12 @@ def test_a_tiny_map_is_convolved_as_flax_does_it_but_by_a_product(side, kernel, 
     ours = jax.jit(lambda x: convolve(x, theirs.kernel[...], stride, is_training=True))
     np.testing.assert_allclose(ours(maps), theirs(maps), atol=1e-5)
     assert "convolution" not in ours.lower(maps).as_text()
+
+
+def test_class_weights_weigh_the_training_loss_and_not_the_score():
+    logits, labels = np.float32([[2, 0], [2, 0], [0, 1]]), np.array([0, 1, 1])
+    each = np.asarray(optax.softmax_cross_entropy_with_integer_labels(logits, labels))
+    batch = {"labels": labels, "mask": np.array([True, True, False]), "ids": labels}
+    trained = totals(logits, batch | {"labels": np.eye(2)[labels]}, 0.0, (0.5, 3))[0]["loss"]
+    assert trained == pytest.approx(0.5 * each[0] + 3 * each[1])
+    assert totals(logits, batch, 0.0, (0.5, 3))[0]["loss"] == pytest.approx(each[:2].sum())

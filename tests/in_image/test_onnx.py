@@ -109,7 +109,7 @@ if FRAMEWORK == "flax":
 
         backbone = json.loads((folder / "weights.json").read_text())["backbone"]
         kernel = np.random.default_rng(0).normal(0, 0.05, (backbone["features"], 4)).astype("f4")
-        weights = {"backbone": read_published(folder / "model.safetensors")}
+        weights = {"backbone": read_published(backbone["kind"], folder / "model.safetensors")}
         weights["head"] = {"kernel": kernel, "bias": kernel[0]}
         exported(saved(tmp_path, folder.name, weights, backbone))
 

@@ -35,7 +35,7 @@ def test_a_job_gets_what_it_imports_and_no_other_frameworks_or_backbones(tmp_pat
     plain, pretrained = (staged(kind, tmp_path) for kind in ("flax", "flax-pretrained"))
     assert {"dalisuite/training/flax/steps.py", "dalisuite/loading/order.py"} <= plain
     assert not [name for name in plain if re.search("paxml|pretrained|backbones|results", name)]
-    backbones = {"dalisuite/formats/backbones.py", "dalisuite/training/pretrained/dinov2.py"}
+    backbones = {"dalisuite/formats/backbones.py", "dalisuite/training/pretrained/transformer.py"}
     assert plain | backbones <= pretrained
 
 

@@ -11,6 +11,7 @@ from dalisuite.weights.fetching import ensure_cached
 from dalisuite.weights.sources import source_of
 
 NAMES = ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k", "facebook/dinov2-small"]
+NAMES += ["google/vit-base-patch16-224", "microsoft/resnet-50"]
 
 
 @pytest.fixture(scope="module")
@@ -30,8 +31,8 @@ def test_a_frozen_backbone_runs_once_for_each_image(image, tmp_path):
 
 def test_another_architecture_on_the_hub_is_refused_and_nothing_is_kept(tmp_path, monkeypatch):
     monkeypatch.setenv("DALISUITE_CACHE", str(tmp_path))
-    with pytest.raises(InputError, match="architecture ResNetForImageClassification"):
-        ensure_cached(source_of("microsoft/resnet-50"))
+    with pytest.raises(InputError, match="architecture DetrForObjectDetection"):
+        ensure_cached(source_of("facebook/detr-resnet-50"))
     assert not [path for path in tmp_path.glob("weights/*") if path.is_dir()]
 
 

@@ -160,6 +160,21 @@ def test_all_of_a_backbone_is_trained_and_exported(tmp_path, framework):
     assert page_program(0, tmp_path, tmp_path / "out.onnx", *wanted) == wanted
 
 
+def test_a_run_goes_on_from_a_model_and_keeps_the_head_for_the_same_classes(folder, tmp_path):
+    idle = {"pretrained": "a copy", "steps": 1, "learning_rate": 1e-12}
+    experiments = {name: {**idle, "dataset": name} for name in ("same", "fewer")}
+    photos = {"train": str(folder.path / "photos")}
+    datasets = {"same": photos, "fewer": {**photos, "classes": ["bars", "disc"]}}
+    later = Folder(tmp_path, experiments, datasets=datasets)
+    first = load_file(copied(folder, "flax", tmp_path) / "model.safetensors")
+    later.run(**OFFLINE)
+    assert later.rows()["same"]["test_accuracy"] == folder.rows()["flax"]["test_accuracy"]
+    same, fewer = (load_file(later.run_folder(n) / "model/model.safetensors") for n in experiments)
+    assert all(np.allclose(same[name], first[name], atol=1e-6) for name in first)
+    assert fewer["head/kernel"].shape == (512, 2) and abs(fewer["head/kernel"]).max() < 1e-6
+    assert later.record("same")["pretrained"]["licence"] == "apache-2.0"
+
+
 def test_a_model_of_ones_own_takes_its_code_along(tmp_path):
     settings = {**EXPERIMENTS["cnn"], "model": "nets/mine.py:Net", "model_args": {"width": 8}}
     folder = Folder(tmp_path / "work", {"own": settings}, datasets=DATASETS)

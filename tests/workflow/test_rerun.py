@@ -256,7 +256,7 @@ def test_a_failed_run_never_takes_the_place_of_a_passing_one(folder):
 
 
 def test_only_code_that_jobs_run_makes_them_stale(folder, checkout):
-    for module in ("results/plots", "training/pretrained/dinov2", "formats/backbones"):
+    for module in ("results/plots", "training/pretrained/transformer", "formats/backbones"):
         append(checkout / f"src/dalisuite/{module}.py")
     assert folder.planned() == set()
     append(checkout / "src/dalisuite/training/flax/train.py")

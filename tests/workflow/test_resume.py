@@ -4,7 +4,7 @@ import signal
 import numpy as np
 import psutil
 import pytest
-from working import OWN, QUICK, Folder, kill, slow, table, wait_until
+from working import OWN, QUICK, Folder, draw_images, kill, slow, table, wait_until
 
 # 38 steps to an epoch, so every checkpoint falls inside one.
 LONG = {**QUICK, "batch_size": 16, "epochs": 8, "eval_every": 3, "checkpoint_every": 30}
@@ -68,6 +68,28 @@ def test_a_job_killed_on_two_devices_continues_on_two_and_on_one(tmp_path, frame
         load_file(folder.run_folder(name) / "model/model.safetensors") for name in ("one", "two")
     )
     assert max(np.abs(moved[name] - kept[name]).max() for name in kept) < 1e-4
+
+
+@pytest.mark.parametrize("framework", ["flax", slow("paxml")])
+def test_the_best_weights_from_before_a_kill_are_still_the_model(tmp_path, framework):
+    """On noise, the first weights are the best: all that follows is learnt by heart."""
+    settings = {"dataset": "noise", "framework": framework, "batch_size": 4, "epochs": 40}
+    settings |= {"validation": 0.5, "keep": "best", "checkpoint_every": 200}
+    experiments, datasets = (
+        dict.fromkeys(("killed", "unbroken"), settings),
+        {"noise": {"train": "a"}},
+    )
+    folder = Folder(tmp_path, experiments, select=["killed"], datasets=datasets)
+    draw_images(tmp_path / "a", {"common": 90, "rare": 30}, contrast=0)
+    kill_after_a_checkpoint(folder, "killed")
+    folder.config["select"].append("unbroken")
+    folder.save()
+    folder.run()
+    killed, unbroken = map(folder.record, experiments)
+    assert killed["kept_step"] == unbroken["kept_step"] < killed["resumed_from"]
+    assert killed["scores"] == unbroken["scores"]
+    models = {(folder.run_folder(n) / "model/model.safetensors").read_bytes() for n in experiments}
+    assert len(models) == 1 and "went on to overfit" in (folder.results / "report.html").read_text()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

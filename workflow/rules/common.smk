@@ -24,5 +24,5 @@ wildcard_constraints:
     dataset="[^/]+",
     image="[^/]+",
     seed=r"0|[1-9]\d*",
-    share=r"[\d.e-]+",
+    share=r"[\d.e-]+|[1-9]\d*of[1-9]\d*",
     table="|".join(TABLES),

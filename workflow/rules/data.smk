@@ -39,7 +39,7 @@ rule pack:
 
 
 rule hold_out:
-    """Cut a validation split from the training data."""
+    """Cut a validation split from the training data: a share, or a fold such as 2of5."""
     input:
         train=ask(inputs.hold_out),
     output:
@@ -59,7 +59,7 @@ rule hold_out:
 
 
 rule survey:
-    """Count the test split's classes, and its images that are also in training."""
+    """Count the test split's classes, and its images that have a copy or a twin in training."""
     input:
         splits=ask(inputs.surveyed),
     output:

@@ -16,7 +16,7 @@ from dalisuite.cli.init import init
 from dalisuite.cli.inside import Rest, kernel, python_in_image, shell
 from dalisuite.cli.judging import check, compare
 from dalisuite.cli.logs import logs
-from dalisuite.cli.models import export, predict
+from dalisuite.cli.models import evaluate, export, predict
 from dalisuite.cli.nightly import nightly
 from dalisuite.cli.trials import bisect, try_stacks
 from dalisuite.errors import InputError, reported
@@ -93,6 +93,7 @@ for _command in (
     pack,
     inspect,
     predict,
+    evaluate,
     export,
     logs,
     check,

@@ -47,6 +47,12 @@ def pack(
     truncate_at: Annotated[int | None, Option(help="Keep this many samples at most.")] = None,
     image_key: Annotated[str | None, Option(help="The column or feature of the images.")] = None,
     label_key: Annotated[str | None, Option(help="The column or feature of the labels.")] = None,
+    group_key: Annotated[
+        str | None, Option(help="A column whose values each stay in one split, such as a patient.")
+    ] = None,
+    group_pattern: Annotated[
+        str | None, Option(metavar="REGEX", help="The same, from its first group in the path.")
+    ] = None,
     root: Annotated[
         str | None, Option(help="The folder that a list's paths count from. Default: its own.")
     ] = None,

@@ -27,7 +27,7 @@ def check(
     except InputError as error:
         verdict = Check([], [str(error)])
     if verdict.verdicts:
-        print(exports.terminal(tables.rows_of("accuracy", verdict.verdicts)))
+        print(exports.terminal(tables.rows_of("accuracy", verdict.verdicts), results))
     notes = [*(f"warning: {text}" for text in verdict.doubts), *verdict.problems]
     basis = [f"Judged by {verdict.basis}."] if verdict.basis else []
     print(*map(printable, [*notes, *basis]), verdict.headline, sep="\n")

@@ -11,7 +11,7 @@ from dalisuite.datasets.builtin.download import download
 from dalisuite.datasets.fingerprint import fingerprint
 from dalisuite.datasets.packing import pack, summary
 from dalisuite.datasets.spec import DatasetSpec
-from dalisuite.datasets.store.holdout import hold_out
+from dalisuite.datasets.store.holdout import Fold, hold_out
 from dalisuite.errors import InputError, reported
 
 
@@ -20,6 +20,10 @@ def _configured(file: Path, name: str | None) -> dict[str, Any]:
     if name not in datasets:
         raise InputError(f"{file} has no data set {name!r}; {suggestion(str(name), datasets)}")
     return datasets[name]
+
+
+def _share(text: str) -> float | Fold:
+    return Fold(*map(int, text.split("of"))) if "of" in text else float(text)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -42,7 +46,7 @@ def main(arguments: list[str] | None = None) -> None:
 
     step = steps.add_parser("hold-out", help="cut a packed split into OUT/train and OUT/validation")
     step.add_argument("packed", type=Path)
-    step.add_argument("--share", type=float, required=True)
+    step.add_argument("--share", type=_share, required=True, help="such as 0.1, or the fold 2of5")
     step.add_argument("--seed", type=int, default=0)
 
     for step in steps.choices.values():

@@ -19,6 +19,11 @@ _IMAGE_COLUMN = re.compile(
 _LABEL_COLUMN = re.compile(
     r"(image)?(class)?(labels?|class|category|target|species|breed|y)(id|idx|index|name)?"
 )
+_GROUP_COLUMN = re.compile(
+    r"(patient|subject|participant|person|individual|user|writer|author|animal|case|study|series"
+    r"|scan|slide|lesion|specimen|video|clip|sequence|scene|session|product|item|group)"
+    r"(instance)?(u?u?id|name|number|num|no|key)?"
+)
 
 
 def natural_order(names: Iterable[str]) -> list[str]:
@@ -47,3 +52,7 @@ def names_images(column: str) -> bool:
 
 def names_labels(column: str) -> bool:
     return _LABEL_COLUMN.fullmatch(column_key(column)) is not None
+
+
+def names_groups(column: str) -> bool:
+    return _GROUP_COLUMN.fullmatch(column_key(column)) is not None

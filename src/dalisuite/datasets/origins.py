@@ -4,12 +4,15 @@ The file's format is part of the manifest's `format_version`.
 """
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 from dalisuite.errors import InputError
 from dalisuite.formats.records import read_manifest
 
 ORIGINS = "origins.jsonl"
+GROUPS = "groups.txt"
+"""Likewise a number for each sample's group, if the samples have groups."""
 
 
 def read_origins(folder: Path) -> list[str]:
@@ -22,3 +25,14 @@ def read_origins(folder: Path) -> list[str]:
     if len(origins) != samples or not all(isinstance(origin, str) for origin in origins):
         raise InputError(f"{folder / ORIGINS} is missing or damaged; pack the data again")
     return origins
+
+
+def read_groups(folder: Path) -> list[int] | None:
+    manifest = read_manifest(folder)
+    if "groups" not in manifest.origin:
+        return None
+    with suppress(FileNotFoundError, ValueError):
+        groups = list(map(int, (folder / GROUPS).read_bytes().split()))
+        if len(groups) == manifest.samples:
+            return groups
+    raise InputError(f"{folder / GROUPS} is missing or damaged; pack the data again")

@@ -14,6 +14,7 @@ from dalisuite.common.text import printable, some
 from dalisuite.datasets import doubts
 from dalisuite.datasets.console import note, plain_errors, progress, warn
 from dalisuite.datasets.faults import Faults
+from dalisuite.datasets.groups import Groups
 from dalisuite.datasets.images.cleaning import choose_form, cleaned
 from dalisuite.datasets.images.decoding import ColourFound
 from dalisuite.datasets.masks import of_masks
@@ -24,7 +25,7 @@ from dalisuite.datasets.sources.opening import named_places, open_sources
 from dalisuite.datasets.sources.selection import check_classes, comparable, selected, wanted_classes
 from dalisuite.datasets.sources.splits import role_of
 from dalisuite.datasets.spec import PATH_KEYS, DatasetSpec
-from dalisuite.datasets.store.order import stratified
+from dalisuite.datasets.store.order import cut
 from dalisuite.datasets.store.spool import Spool, spooling
 from dalisuite.datasets.store.staging import remove_pack, staged
 from dalisuite.datasets.store.writer import write_split
@@ -74,9 +75,9 @@ def pack(
                 f"{out} holds a pack of one split; remove it, or choose another folder"
             )
     elif len(splits) > len(sources):
-        note(
-            f"Using a random {spec.test_share or DEFAULT_TEST_SHARE:.0%} of each class for testing"
-        )
+        share = spec.test_share or DEFAULT_TEST_SHARE
+        whole = ", in whole groups" if spec.group_key or spec.group_pattern else ""
+        note(f"Using a random {share:.0%} of each class for testing{whole}")
     remarks = list(dict.fromkeys(one for source in sources.values() for one in source.remarks))
     for remark in remarks:
         warn(remark)
@@ -91,10 +92,10 @@ def pack(
         while True:
             with spooling(stages[0], spec.seed) as spool:
                 readings, notes = [_Reading(source) for source in sources.values()], doubts.Notes()
+                groups = Groups(spec)
+                steps = _read(readings, spec, wanted, form, spool, notes, groups, threads)
                 try:
-                    with closing(
-                        _read(readings, spec, wanted, form, spool, notes, threads)
-                    ) as steps:
+                    with closing(steps):
                         for _ in progress(steps, name, "packed", lambda: _total(sources, spec)):
                             pass
                 except ColourFound:
@@ -103,7 +104,10 @@ def pack(
                 _report_bad(readings, spec)
                 classes = _classes(readings, spool, wanted)
                 warnings = remarks + _doubts(readings, spool, classes, notes, spec)
-                parts = _splits(readings, spool, classes, spec, split)
+                parts = _splits(readings, spool, classes, groups.declared, spec, split)
+                for doubt in groups.doubts(parts, spool.labels(classes)):
+                    warn(doubt)
+                    warnings.append(doubt)
                 if len(notes.forms) == 1 and (earlier := notes.forms.pop()):
                     origin["earlier"] = list(map(dataclasses.asdict, earlier))
                 sizes = set().union(*(reading.sizes for reading in readings))
@@ -117,6 +121,7 @@ def pack(
                         positions,
                         spec.seed,
                         classes,
+                        groups.declared,
                         shape=[height, width, form.channels or 1],
                         encoding=form.encoding,
                         origin=origin | ({"split": splits[index]} if len(splits) > 1 else {}),
@@ -183,6 +188,7 @@ def _read(
     form: Form,
     spool: Spool,
     notes: doubts.Notes,
+    groups: Groups,
     threads: int | None,
 ) -> Generator[None, None, None]:
     """Fill the spool, the readings and the notes, with a pause after each sample."""
@@ -191,6 +197,8 @@ def _read(
         with selected(reading.source, spec, wanted) as samples:
             for sample, result in cleaned(samples, form, threads):
                 yield
+                if not isinstance(result, BadSample):
+                    result = groups.add(sample) or result
                 if isinstance(result, BadSample):
                     reading.bad.append((sample.origin, result))
                     continue
@@ -279,18 +287,24 @@ def _classes(readings: list[_Reading], spool: Spool, wanted: set[str] | None) ->
 
 
 def _splits(
-    readings: list[_Reading], spool: Spool, classes: list[str], spec: DatasetSpec, split: bool
+    readings: list[_Reading],
+    spool: Spool,
+    classes: list[str],
+    groups: np.ndarray | None,
+    spec: DatasetSpec,
+    split: bool,
 ) -> list[np.ndarray]:
     parts = [_positions(reading) for reading in readings]
     if len(parts) == 1:
         if not split:
             return parts
         share = spec.test_share or DEFAULT_TEST_SHARE
-        parts = list(stratified(spool.digests, spool.labels(classes), share))
-        if not len(parts[1]):
+        parts = list(cut(spool.digests, spool.labels(classes), groups, share))
+        if not all(map(len, parts)):
+            unit = "image" if groups is None else "group"
             raise InputError(
-                f"{readings[0].source.name} has one image per class, which leaves none for a "
-                "test split; add images, or name a `test` source"
+                f"{readings[0].source.name} has one {unit} per class, which leaves none for a "
+                f"test split; add {unit}s, or name a `test` source"
             )
     # The verdict finds these by itself, so they stay out of the manifest.
     for leak in doubts.of_leaks(spool, parts):

@@ -38,6 +38,14 @@ class Unsized(bytes):
     """Bytes of a record that do not start like an image file, and have no size beside them."""
 
 
+class Group(NamedTuple):
+    """What an image shares with those that are like it, such as a patient."""
+
+    value: object
+    column: str = ""
+    """Set where only this column's name suggests that it holds groups."""
+
+
 class Sample(NamedTuple):
     origin: str
     """The way back: a relative path, or a file and a row."""
@@ -51,6 +59,7 @@ class Sample(NamedTuple):
     """The image's path as the user wrote it."""
     forms: tuple[Form, ...] = ()
     """What it has been through, if it comes from an earlier pack."""
+    group: Group | None = None
 
 
 Samples = Generator[Sample, None, None]

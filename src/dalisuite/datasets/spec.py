@@ -1,8 +1,9 @@
 """The settings of one data set: an entry under `datasets:`, or the flags of `dalisuite pack`."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from dalisuite.common.settings import Count, Listed, Number, Settings, Text, Whole, Word
 from dalisuite.common.text import suggestion
@@ -11,6 +12,19 @@ from dalisuite.datasets.limits import MAX_PIXELS
 from dalisuite.errors import InputError
 
 PATH_KEYS = ("train", "test", "root", "labels", "test_labels")
+
+
+def _with_group(pattern: str) -> str:
+    try:
+        groups = re.compile(pattern).groups
+    except re.error as error:
+        raise ValueError(f"this is no regular expression ({error})") from None
+    if not groups:
+        raise ValueError("put the part that you want in a group, as in 'name: ([0-9.]+)'")
+    return pattern
+
+
+Pattern = Annotated[Text, AfterValidator(_with_group)]
 
 
 class DatasetSpec(Settings):
@@ -30,6 +44,8 @@ class DatasetSpec(Settings):
     truncate_at: Count | None = None
     image_key: Text | None = None
     label_key: Text | None = None
+    group_key: Text | None = None
+    group_pattern: Pattern | None = None
     root: Text | None = None
     labels: Text | None = None
     test_labels: Text | None = None
@@ -50,6 +66,8 @@ class DatasetSpec(Settings):
             raise ValueError("a built-in data set has a test split; remove `test` and `test_share`")
         if self.test and self.test_share:
             raise ValueError("give either a test source or a test share")
+        if self.group_key and self.group_pattern:
+            raise ValueError("give either `group_key` or `group_pattern`")
         if self.size and self.size[0] * self.size[1] > MAX_PIXELS:
             raise ValueError(f"the size must have at most {MAX_PIXELS:,} pixels")
         try:

@@ -11,7 +11,7 @@ from dalisuite.common.files import write_json
 from dalisuite.errors import InputError
 from dalisuite.formats import versioned
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PROGRAM_KEYS = ("script", "notebook", "command")
 
 
@@ -39,6 +39,15 @@ class Run:
     """A program's own names for the suite's curves."""
     machine: dict[str, str] | None = None
     """The one that the plan was made on."""
+    fold: dict[str, Any] | None = None
+    """For a fold: the experiment that it is `of`, and its `number`."""
+    metric: str = "accuracy"
+    min_balanced_accuracy: float = 0
+
+    @property
+    def family(self) -> str:
+        """The experiment, with its folds as one."""
+        return self.fold["of"] if self.fold else self.experiment
 
     @property
     def name(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from dalisuite.formats import versioned
 
 if TYPE_CHECKING:
     import numpy as np
+    from PIL import Image
 
 FORMAT_VERSION = 1
 KEY_DIGITS = 8
@@ -154,6 +156,15 @@ def decode_record(data: bytes) -> tuple[bytes | np.ndarray, int]:
     if image.data_type == STRING:
         return image.string_data[0], label.int32_data[0]
     return np.frombuffer(image.byte_data, np.uint8).reshape(image.dims), label.int32_data[0]
+
+
+def as_picture(stored: bytes | np.ndarray) -> Image.Image:
+    """A record's image in Pillow."""
+    from PIL import Image
+
+    if isinstance(stored, bytes):
+        return Image.open(io.BytesIO(stored))
+    return Image.fromarray(stored[..., 0] if stored.shape[-1] == 1 else stored)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import json
 import math
 import re
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any
 
 from dalisuite.common.files import file_sha256
 from dalisuite.errors import InputError
-from dalisuite.formats.records import Manifest, read_manifest
+from dalisuite.formats.records import Manifest, decode_record, open_records, read_manifest
 from dalisuite.jobs.reads import Reads
 
 
@@ -40,6 +41,9 @@ class Settings:
     steps: int | None = None
     pretrained: str | None = None
     finetune: str | None = None
+    class_weights: str | None = None
+    keep: str | None = None
+    metric: str | None = None
 
 
 @dataclass(frozen=True)
@@ -141,6 +145,16 @@ class Job:
     @property
     def num_classes(self) -> int:
         return len(self.manifest.classes)
+
+    @cached_property
+    def class_weights(self) -> tuple[float, ...]:
+        """With these, each class counts equally in the loss, and the mean weight is 1."""
+        if not self.settings.class_weights:
+            return ()
+        with open_records(self.splits["train"]) as records:
+            counts = Counter(decode_record(record)[1] for _, record in records.cursor())
+        even = self.manifest.samples / len(counts)
+        return tuple(even / max(counts[label], 1) for label in range(self.num_classes))
 
     @property
     def evaluation_splits(self) -> list[str]:

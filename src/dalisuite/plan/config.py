@@ -18,7 +18,7 @@ def resolve(user: Mapping[str, Any]) -> Config:
     root = Root.parse(merged([read_config(PROJECT / "config" / "config.yaml"), user]), "config")
     config = root.model_dump(exclude_none=True)
     config["datasets"] = {n: d.model_dump(exclude_unset=True) for n, d in root.datasets.items()}
-    members = {name: dict(_members(name, keys)) for name, keys in root.experiments.items()}
+    members = {name: dict(_with_folds(name, keys)) for name, keys in root.experiments.items()}
     experiments = {name: each for group in members.values() for name, each in group.items()}
     selected = (member for name in root.select for member in members.get(name, [name]))
     config |= {"experiments": experiments, "select": list(dict.fromkeys(selected))}
@@ -33,6 +33,16 @@ def resolve(user: Mapping[str, Any]) -> Config:
         if root.env:
             experiment["env"] = root.env | experiment.get("env", {})
     return config
+
+
+def _with_folds(name: str, keys: Config) -> Iterator[tuple[str, Config]]:
+    for member, experiment in _members(name, keys):
+        if not (folds := experiment.get("folds")):
+            yield member, experiment
+        elif experiment["validation"]:
+            raise InputError(f"config.experiments.{name}: give either `folds` or `validation`")
+        for number in range(1, (folds or 0) + 1):
+            yield f"{member}.fold-{number}", experiment | {"fold": {"of": member, "number": number}}
 
 
 def _members(name: str, keys: Config) -> Iterator[tuple[str, Config]]:
@@ -72,6 +82,8 @@ def _complete(experiment: dict[str, Any], given: Collection[str], where: str) ->
     experiment.setdefault("devices", experiment["processes"])
     framework = experiment["framework"]
     experiment.setdefault("parallelism", "jit" if framework == "flax" else "pmap")
+    if experiment.get("keep") == "last":  # the default, which is no part of a run's name
+        del experiment["keep"]
     if "steps" in experiment:
         del experiment["epochs"]
     for kind in filter(experiment.__contains__, built_in.KINDS):

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from dalisuite.common.settings import Count, Listed, Number, Settings, Text, Whole, Word
-from dalisuite.datasets.spec import DatasetSpec
+from dalisuite.datasets.spec import DatasetSpec, Pattern
 from dalisuite.runtime.variables import is_secret
 
 
@@ -38,16 +38,6 @@ def _variables(given: dict[str, str]) -> dict[str, str]:
                 f"export APPTAINERENV_{name} in its place"
             )
     return given
-
-
-def _pattern(text: str) -> str:
-    try:
-        groups = re.compile(text).groups
-    except re.error as error:
-        raise ValueError(f"this is no regular expression ({error})") from None
-    if not groups:
-        raise ValueError("put the number in a group, as in 'accuracy: ([0-9.]+)'")
-    return text
 
 
 def _curve(name: str) -> str:
@@ -88,6 +78,7 @@ class Experiment(Settings):
     seeds: Seeds = [0]
     min_accuracy: Share = 0
     validation: UnderOne = 0
+    folds: Whole | None = Field(None, ge=2, le=100)
     env: Variables | None = None
     inputs: Listed[Text] | None = None
 
@@ -98,7 +89,7 @@ class Program(Experiment):
     command: Listed[Word] | None = Field(None, min_length=1)
     args: Listed[Word] | None = None
     accuracy_tag: Text = "test/accuracy"
-    accuracy_pattern: Annotated[Text, AfterValidator(_pattern)] | None = None
+    accuracy_pattern: Pattern | None = None
     tags: dict[Annotated[str, AfterValidator(_curve)], Text] | None = None
     watch: bool | None = None
 
@@ -122,6 +113,10 @@ class Training(Experiment):
     momentum: UnderOne = 0.9
     weight_decay: Number = Field(0, ge=0)
     label_smoothing: UnderOne = 0
+    class_weights: Literal["balanced"] | None = None
+    metric: Literal["accuracy", "balanced_accuracy"] | None = None
+    min_balanced_accuracy: Share | None = None
+    keep: Literal["last", "best"] | None = None
     eval_every: Count = 1
     checkpoint_every: Count = 500
     preprocess: Preprocess = Field(default_factory=Preprocess)

@@ -22,7 +22,8 @@ from dalisuite.weights.sources import Source, source_of
 FRAMEWORKS = ("flax", "paxml")
 # These say which data a run takes, or how it is saved and judged. None changes its weights.
 _NOT_SETTINGS = (
-    *("dataset", "validation", "seeds", "sweep", "threads"),
+    *("dataset", "validation", "seeds", "sweep", "threads", "folds", "fold"),
+    "min_balanced_accuracy",
     *("checkpoint_every", "min_accuracy", "accuracy_tag", "accuracy_pattern", "tags"),
 )
 
@@ -89,7 +90,8 @@ class Planner:
 
     def settings(self, name: str) -> dict[str, Any]:
         experiment = self.config["experiments"][name]
-        return {key: experiment[key] for key in sorted(experiment) if key not in _NOT_SETTINGS}
+        unused = _NOT_SETTINGS if "keep" in experiment else (*_NOT_SETTINGS, "metric")
+        return {key: experiment[key] for key in sorted(experiment) if key not in unused}
 
     def splits(self, name: str) -> dict[str, str]:
         experiment = self.config["experiments"][name]
@@ -97,11 +99,13 @@ class Planner:
         splits = {"train": f"{data}/train", "test": f"{data}/test"}
         words = [*experiment.get("command", ()), *experiment.get("env", {}).values()]
         is_asked_for = any("{validation}" in word for word in words)
-        if is_program(experiment) and not (is_asked_for or experiment["validation"]):
+        fold = experiment.get("fold")
+        share = f"{fold['number']}of{experiment['folds']}" if fold else experiment["validation"]
+        if is_program(experiment) and not (is_asked_for or share):
             return splits
-        if self.declares_validation(experiment["dataset"]):
+        if not fold and self.declares_validation(experiment["dataset"]):
             splits["validation"] = f"{data}/validation"
-        elif share := experiment["validation"]:
+        elif share:
             splits |= {s: f"{data}/hold-out-{share}/{s}" for s in ("train", "validation")}
         elif is_asked_for:
             raise InputError(
@@ -110,6 +114,11 @@ class Planner:
         elif sweep := experiment.get("sweep"):
             raise InputError(
                 f"config.experiments.{sweep['of']}: a sweep ranks on validation data; "
+                "add `validation: 0.1`"
+            )
+        elif "keep" in experiment:
+            raise InputError(
+                f"config.experiments.{name}: `keep: best` chooses on validation data; "
                 "add `validation: 0.1`"
             )
         return splits
@@ -152,6 +161,9 @@ class Planner:
             accuracy_pattern=experiment.get("accuracy_pattern"),
             tags=experiment.get("tags"),
             machine=self.place.machine,
+            fold=experiment.get("fold"),
+            metric=experiment.get("metric", "accuracy"),
+            min_balanced_accuracy=experiment.get("min_balanced_accuracy", 0),
         )
 
     def job(self, name: str, seed: int, results: str = "results") -> dict[str, Any]:

@@ -15,7 +15,7 @@ from dalisuite.plan.keys import Training
 
 _MOST = 1000
 _LONGEST_NAME = 100
-_FIXED = ("sweep", "seeds", "validation", "min_accuracy", *PROGRAM_KEYS)
+_FIXED = ("sweep", "seeds", "validation", "folds", "metric", "min_accuracy", *PROGRAM_KEYS)
 
 Experiment = dict[str, Any]
 

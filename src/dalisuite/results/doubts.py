@@ -10,11 +10,12 @@ from dalisuite.results.reasons import Doubt, Reason
 
 _FAR = 1.5
 _SMALL_WINDOW = 0.25
+_MANY_TWINS, _FEWEST_TWINS = 0.25, 5
 
 
 def warnings(outcome: Outcome) -> tuple[Reason, ...]:
     packed = [text for m in outcome.manifests.values() for text in (m or {}).get("warnings", [])]
-    doubts = (_chance, _test_split, _validation_split, _shares, _shuffle)
+    doubts = (_chance, _test_split, _validation_split, _twins, _shares, _shuffle)
     found = [reason for doubt in doubts for reason in doubt(outcome)]
     return tuple(dict.fromkeys([*found, *(Reason(None, text) for text in packed)]))
 
@@ -29,10 +30,11 @@ def wilson_interval(share: float, count: int) -> tuple[float, float]:
 def _chance(outcome: Outcome) -> Iterator[Reason]:
     accuracy, survey = outcome.last("test", "accuracy"), outcome.survey
     if survey and accuracy is not None and 0 <= accuracy <= 1:
-        if wilson_interval(accuracy, outcome.samples("test"))[0] <= survey.commonest_share:
+        count, unit = outcome.independent("test"), "groups" if outcome.groups("test") else "images"
+        if wilson_interval(accuracy, count)[0] <= survey.commonest_share:
             yield Reason(
                 Doubt.CHANCE,
-                f"{accuracy:.3g} on {outcome.samples('test'):,} test images is not clearly "
+                f"{accuracy:.3g} on {count:,} test {unit} is not clearly "
                 f"above {survey.commonest_share:.3g}, from always naming the commonest class",
             )
 
@@ -68,25 +70,42 @@ def _validation_split(outcome: Outcome) -> Iterator[Reason]:
             )
 
 
+def has_many_twins(outcome: Outcome, split: str) -> bool:
+    twins = outcome.twins(split)
+    return bool(twins and twins["found"] >= max(_FEWEST_TWINS, _MANY_TWINS * twins["looked_at"]))
+
+
+def _twins(outcome: Outcome) -> Iterator[Reason]:
+    for split in ("test", "validation"):
+        if (twins := outcome.twins(split)) and has_many_twins(outcome, split):
+            sampled = "sampled " * (twins["looked_at"] < outcome.samples(split))
+            yield Reason(
+                Doubt.TWINS,
+                f"{twins['found']:,} of {twins['looked_at']:,} {sampled}{split} images have a near "
+                "copy in training, which flatters the score, so keep the shots of one subject "
+                "together with `group_key` or `group_pattern`",
+            )
+
+
 def _shares(outcome: Outcome) -> Iterator[Reason]:
     origin = (outcome.manifests["train"] or {}).get("origin", {})
     rest = outcome.samples("train")
+    why = "a group stays whole" if "groups" in origin else "each class is cut by itself"
     if "hold_out" in origin and "validation" in outcome.manifests:
-        yield from _far(
-            "validation", origin["hold_out"]["share"], outcome.samples("validation"), rest
-        )
+        if not outcome.run.fold:
+            asked = origin["hold_out"]["share"]
+            yield from _far("validation", asked, outcome.samples("validation"), rest, why)
         rest += outcome.samples("validation")
     if "train" in origin and not {"test", "declared"} & origin.keys():
         asked = origin.get("test_share", DEFAULT_TEST_SHARE)
-        yield from _far("test_share", asked, outcome.samples("test"), rest)
+        yield from _far("test_share", asked, outcome.samples("test"), rest, why)
 
 
-def _far(key: str, asked: float, held: int, rest: int) -> Iterator[Reason]:
+def _far(key: str, asked: float, held: int, rest: int, why: str) -> Iterator[Reason]:
     if not asked / _FAR <= held / (held + rest) <= asked * _FAR:
         yield Reason(
             Doubt.HOLD_OUT,
-            f"`{key}: {asked:g}` took {held:,} of {held + rest:,} images, "
-            "since each class is cut by itself",
+            f"`{key}: {asked:g}` took {held:,} of {held + rest:,} images, since {why}",
         )
 
 

@@ -1,7 +1,7 @@
 """A verdict for the terminal and for CI."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
@@ -11,11 +11,8 @@ from dalisuite.common.text import printable
 from dalisuite.results import tables
 from dalisuite.results.check import Check
 from dalisuite.results.reasons import warnings_in
+from dalisuite.results.survey import Survey, read_survey
 
-_SHOWN = (
-    *("experiment", "seed", "backend", "devices"),
-    *("validation_accuracy", "test_accuracy", "min_accuracy", "status"),
-)
 Rows = Sequence[Mapping[str, str]]
 
 
@@ -25,9 +22,15 @@ def aligned(columns: Sequence[str], rows: Rows) -> str:
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
-def _shown(rows: Rows) -> list[str]:
-    has_validation = any(row["validation_accuracy"] for row in rows)
-    return [column for column in _SHOWN if has_validation or column != "validation_accuracy"]
+def _shown(rows: Rows, surveys: Iterable[Survey | None]) -> list[str]:
+    is_unequal = any(survey and survey.is_unequal for survey in surveys)
+    by_class = ["balanced_accuracy", "macro_f1"] if is_unequal else []
+    before, after = (
+        [column for column in columns if any(row[column] for row in rows)]
+        for columns in (["kept_step", "validation_accuracy"], by_class)
+    )
+    first = ["experiment", "seed", "backend", "devices"]
+    return [*first, *before, "test_accuracy", *after, "min_accuracy", "status"]
 
 
 def notes(rows: Rows, column: str, label: str) -> list[str]:
@@ -39,16 +42,27 @@ def notes(rows: Rows, column: str, label: str) -> list[str]:
     return [f"{', '.join(sharing)}: {label}: {text}" for text, sharing in names.items()]
 
 
-def terminal(rows: Rows) -> str:
+def terminal(rows: Rows, results: Path) -> str:
     """`rows` are those of the accuracy table."""
+    surveys = (read_survey(results / "data" / name) for name in {row["dataset"] for row in rows})
     failures = [f"{r['experiment']} seed {r['seed']}: {r['reason']}" for r in rows if r["reason"]]
     remarks = [*notes(rows, "unchecked", "not checked"), *notes(rows, "warnings", "warning")]
-    return "\n".join([aligned(_shown(rows), rows), *map(printable, [*remarks, *failures])])
+    return "\n".join([aligned(_shown(rows, surveys), rows), *map(printable, [*remarks, *failures])])
 
 
 def sweeps(rows: Rows) -> str:
     """`rows` are those of the sweep table. It leaves out test accuracy, which must not choose."""
-    return aligned(("sweep", "rank", "validation_accuracy", "settings"), rows)
+    by_other = ["metric", "score"] * any(row["metric"] not in ("", "accuracy") for row in rows)
+    return aligned(("sweep", "rank", "validation_accuracy", *by_other, "settings"), rows)
+
+
+def folds(rows: Rows) -> str:
+    """`rows` are those of the summary table. An experiment with folds has one for all of them."""
+    names = {row["experiment"] for row in rows}
+    joined = [row for row in rows if f"{row['experiment']}.fold-1" in names]
+    columns = ["validation_accuracy", "validation_sd"]
+    columns += ["validation_balanced_accuracy", "validation_balanced_sd"]
+    return aligned(["experiment", *columns], joined) if joined else ""
 
 
 def markdown(check: Check) -> str:
@@ -56,7 +70,8 @@ def markdown(check: Check) -> str:
     remarks = [*check.problems, *(f"warning: {doubt}" for doubt in check.doubts)]
     remarks += [*notes(rows, "warnings", "warning"), *notes(rows, "unchecked", "not checked")]
     remarks += [f"Judged by {check.basis}."] if check.basis else []
-    return markdown_page(check.headline, [*_shown(rows), "reason"], rows, remarks)
+    columns = _shown(rows, (verdict.outcome.survey for verdict in check.verdicts))
+    return markdown_page(check.headline, [*columns, "reason"], rows, remarks)
 
 
 def markdown_page(headline: str, columns: Sequence[str], rows: Rows, remarks: Sequence[str]) -> str:

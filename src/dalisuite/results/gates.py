@@ -220,3 +220,6 @@ def _floor(outcome: Outcome) -> Iterator[Reason]:
         yield Reason(
             Gate.FLOOR, f"test accuracy {accuracy:g} is under {outcome.run.min_accuracy:g}"
         )
+    balanced, floor = outcome.score("test", "balanced_accuracy"), outcome.run.min_balanced_accuracy
+    if balanced is not None and balanced < floor:
+        yield Reason(Gate.FLOOR, f"balanced test accuracy {balanced:g} is under {floor:g}")

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dalisuite.datasets.twins import Twins
 from dalisuite.formats import records, runs, versioned
 from dalisuite.formats.plans import Run
 from dalisuite.results.events import Logs, Point, read_logs
@@ -92,10 +93,41 @@ class Outcome:
             return {tag: named[tag]}
         return {name: curve for name, curve in named.items() if not tag or name.endswith(f"/{tag}")}
 
+    @property
+    def kept_step(self) -> int | None:
+        """With `keep: best`, the step whose weights became the model."""
+        return (self.record or {}).get("kept_step")
+
     def last(self, split: str, metric: str) -> float | None:
-        curve = self.curve(split, metric)
+        """The figure of the weights that were kept."""
+        curve = self._until_kept(split, metric)
         # Logs hold float32, in which 0.96 is less than 0.96.
         return round(curve[max(curve)].value, 6) if curve else None
+
+    def _until_kept(self, split: str, metric: str) -> dict[int, Point]:
+        curve, end = self.curve(split, metric), self.kept_step or math.inf
+        return {step: point for step, point in curve.items() if step <= end}
+
+    def score(self, split: str, metric: str) -> float | None:
+        """Likewise, of `accuracy`, `balanced_accuracy` or `macro_f1`."""
+        if not self.record or metric == "accuracy":
+            return self.last(split, metric) if self.record else None
+        scores = {each["step"]: each for each in self.record.get("scores", {}).get(split, [])}
+        return scores[self.kept_step or max(scores)][metric] if scores else None
+
+    def groups(self, split: str) -> int | None:
+        return (self.manifests[split] or {}).get("origin", {}).get("groups")
+
+    def independent(self, split: str) -> int:
+        """What an interval may count: the images of a group say little more than one of them."""
+        return self.groups(split) or self.samples(split)
+
+    def twins(self, split: str) -> Twins | None:
+        origin = (self.manifests.get(split) or {}).get("origin", {})
+        surveyed = (self.survey and self.survey.twins) or {}
+        if split not in self.manifests:
+            return None
+        return origin.get("twins") if "hold_out" in origin else surveyed.get(split)
 
     @property
     def last_step(self) -> int | None:
@@ -105,7 +137,7 @@ class Outcome:
     @property
     def train_accuracy(self) -> float | None:
         """Over the last logged windows that hold enough samples: the very last may hold one."""
-        curve = self.curve("train", "accuracy")
+        curve = self._until_kept("train", "accuracy")
         if not (curve and self.samples("train")) or self.run.is_program or self.version == 1:
             return self.last("train", "accuracy")
         right, count, steps = 0.0, 0, sorted(curve, reverse=True)

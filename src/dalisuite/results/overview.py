@@ -9,6 +9,7 @@ from dalisuite.plan.config_files import read_config
 from dalisuite.results import tables
 from dalisuite.results.doubts import wilson_interval
 from dalisuite.results.gates import Verdict
+from dalisuite.results.outcome import Outcome
 from dalisuite.results.ranking import mean_validation
 
 Groups = Mapping[str, Sequence[Verdict]]
@@ -26,6 +27,7 @@ def _score(name: str, group: Sequence[Verdict], published: list[dict[str, Any]])
     values = [value for value in logged if value is not None and 0 <= value <= 1]
     mean, samples = statistics.mean(values) if values else None, group[0].outcome.samples("test")
     survey, record = group[0].outcome.survey, finished[0].record if finished else None
+    count = group[0].outcome.independent("test")
     # A published figure stands beside any experiment with its data set and kind of model.
     alike = (e for e in published if run.dataset in e["datasets"])
     return {
@@ -34,13 +36,21 @@ def _score(name: str, group: Sequence[Verdict], published: list[dict[str, Any]])
         "ran_on": record and f"{record['devices']}\u00a0×\u00a0{record['backend']}",
         "validation": mean_validation(group),
         "accuracy": mean,
-        "interval": wilson_interval(mean, samples) if mean is not None and samples else None,
+        "interval": wilson_interval(mean, count) if mean is not None and count else None,
+        "groups": group[0].outcome.groups("test"),
+        **{name: _mean_of(finished, name) for name in ("balanced_accuracy", "macro_f1")},
+        "is_unequal": survey and survey.is_unequal,
         "seeds": len(values) > 1 and (len(values), min(values), max(values)),
         "baseline": survey and survey.commonest_share,
         "samples": samples or None,
         "floor": run.min_accuracy,
         "published": next((e for e in alike if e["model"] == run.settings.get("model")), None),
     }
+
+
+def _mean_of(outcomes: Sequence[Outcome], metric: str) -> float | None:
+    known = [score for each in outcomes if (score := each.score("test", metric)) is not None]
+    return statistics.mean(known) if known else None
 
 
 def differing_settings(groups: Groups) -> dict[str, list[str]]:

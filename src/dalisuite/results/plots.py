@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
+from dalisuite.formats.records import as_picture
 from dalisuite.results.outcome import SPLITS, Outcome
 
 _COLOURS = {"train": "#0072b2", "validation": "#009e73", "test": "#d55e00"}
@@ -43,6 +44,8 @@ def curves(outcomes: Sequence[Outcome]) -> bytes:
                 axes.plot(steps, means, label=split, marker=marker, markersize=4, **style)
                 low, high = list(map(min, points)), list(map(max, points))
                 axes.fill_between(steps, low, high, alpha=0.2, linewidth=0, **style)
+        for place, step in enumerate(sorted({o.kept_step for o in outcomes if o.kept_step})):
+            axes.axvline(step, color="#55626c", linestyle=":", label=None if place else "kept")
         axes.set(xlabel="step", ylabel=metric)
         axes.grid(alpha=0.25)
         if axes.lines:
@@ -95,12 +98,13 @@ def loaders(rows: Sequence[Mapping[str, str]]) -> bytes:
     return _png(figure)
 
 
-def thumbnail(stored: bytes | np.ndarray) -> bytes:
-    image: Image.Image
-    if isinstance(stored, bytes):
-        image = Image.open(io.BytesIO(stored))
-    else:
-        image = Image.fromarray(stored[..., 0] if stored.shape[-1] == 1 else stored)
+def thumbnail(stored: bytes | np.ndarray, view: tuple[int, int] | None = None) -> bytes:
+    """`view` is a shorter side to resize to, and a centre crop of that."""
+    image = as_picture(stored)
+    if view:
+        half, (x, y) = min(image.size) * view[1] / view[0] / 2, np.divide(image.size, 2)
+        box = (x - half, y - half, x + half, y + half)
+        image = image.resize((view[1], view[1]), Image.Resampling.BILINEAR, box)
     image.thumbnail((96, 96))
     stream = io.BytesIO()
     image.save(stream, "png")

@@ -12,7 +12,8 @@ from dalisuite.formats.runs import NOTEBOOK
 from dalisuite.results import exports, overview, pages, plots, tables, tsv
 from dalisuite.results.check import Check
 from dalisuite.results.gates import Verdict
-from dalisuite.results.mistakes import read_mistakes
+from dalisuite.results.mistakes import read_mistakes, read_twins
+from dalisuite.results.outcome import Outcome
 from dalisuite.results.ranking import Ranked, by_experiment, ranking
 
 
@@ -25,7 +26,7 @@ def write_report(results: Path, verdicts: Sequence[Verdict]) -> None:
         "–" if value is None else format(value, spec)
     )
 
-    groups, ranked = by_experiment(verdicts), ranking(verdicts)
+    groups, ranked = by_experiment(verdicts, joins_folds=True), ranking(verdicts)
     sweeps = {each.sweep: [r for r in ranked if r.sweep == each.sweep] for each in ranked}
     # Of a sweep, only the best combination shows its test score, so that none is chosen by it.
     others = {each.experiment for members in sweeps.values() for each in members[1:]}
@@ -64,12 +65,26 @@ def _experiment(results: Path, name: str, group: list[Verdict]) -> dict[str, Any
         "unchecked": shown.unchecked,
         "notebook": _readable_notebook(results, shown),
         "seeds": len(group),
-        "seed": shown.run.seed,
+        "shown": shown.run.name,
+        "kept_step": shown.outcome.kept_step,
+        "overfit": _overfit(shown.outcome),
+        "twins": read_twins(results, shown.outcome) if shown.is_current else [],
         "curves": plots.curves(outcomes) if any(o.last_step for o in outcomes) else None,
         "mistakes": read_mistakes(results, shown.outcome) if shown.is_current else None,
         "audit": {k: sum(getattr(r, k) for r in audit) for k in ("seen", "missing", "repeated")},
         "provenance": tables.rows_of("provenance", [shown]),
     }
+
+
+def _overfit(outcome: Outcome) -> tuple[int, float, float] | None:
+    """The step of the lowest validation loss, that loss and the last, if the run then overfit."""
+    held, train = outcome.curve("validation", "loss"), outcome.curve("train", "loss")
+    if not (held and train):
+        return None
+    step = min(held, key=lambda step: held[step].value)
+    lowest, last = held[step].value, held[max(held)].value
+    has_fallen = train[max(train)].value < train[min(train, key=lambda s: abs(s - step))].value
+    return (step, lowest, last) if has_fallen and last > 1.1 * lowest + 0.01 else None
 
 
 def _readable_notebook(results: Path, verdict: Verdict) -> str | None:

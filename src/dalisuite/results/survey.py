@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dalisuite.common.files import write_json
+from dalisuite.datasets.twins import Twins, find_twins
 from dalisuite.formats import versioned
 from dalisuite.formats.records import decode_record, open_records, read_manifest
 
@@ -30,12 +31,18 @@ class Survey:
     """Likewise of a validation split that the source declares. Older surveys lack it."""
     validation_in_train: int = 0
     validation_in_test: int = 0
+    twins: dict[str, Twins] | None = None
+    """By split. Older surveys lack it."""
     format_version: int = _FORMAT_VERSION
 
     @property
     def commonest_share(self) -> float:
         """The accuracy of always naming the commonest class."""
         return max(self.test_counts) / sum(self.test_counts)
+
+    @property
+    def is_unequal(self) -> bool:
+        return max(self.test_counts) >= 2 * min(filter(None, self.test_counts))
 
 
 def write_survey(data: Path) -> None:
@@ -53,7 +60,9 @@ def write_survey(data: Path) -> None:
         shared += images.pop(digest, 0)
         in_train += validation.pop(digest, 0)
     counts = [labels[label] for label in range(len(read_manifest(data / "test").classes))]
-    survey = Survey(_digests(data), counts, shared, declared, in_train, in_test)
+    held = ["test", *(["validation"] if declared else [])]
+    twins = dict(zip(held, find_twins(data / "train", [data / s for s in held]), strict=True))
+    survey = Survey(_digests(data), counts, shared, declared, in_train, in_test, twins)
     write_json(data / FILE, dataclasses.asdict(survey))
 
 
@@ -70,7 +79,7 @@ def read_survey(data: Path) -> Survey | None:
 
 def covers_all_splits(data: Path) -> bool:
     survey = read_survey(data)
-    return survey is not None and survey.of_validation == _validation(data)
+    return bool(survey and survey.twins and survey.of_validation == _validation(data))
 
 
 def _digests(data: Path) -> list[str]:

@@ -1,6 +1,7 @@
 """The result tables. Accuracy, loss and counts of scored samples come from the logs alone."""
 
 import dataclasses
+import itertools
 import math
 import statistics
 from collections import Counter, defaultdict
@@ -14,11 +15,16 @@ from dalisuite.formats.plans import version_and_runs
 from dalisuite.results import tsv
 from dalisuite.results.gates import Verdict
 from dalisuite.results.outcome import SPLITS
-from dalisuite.results.ranking import by_experiment, mean_validation, ranking
+from dalisuite.results.ranking import by_experiment, ranking
 from dalisuite.results.reasons import as_cell
 
 Rows = Iterator[Sequence[object]]
 _PROVENANCE = "backend versions hashes settings variables pretrained machine made packages".split()
+_SUMMARISED = [
+    ("validation", "accuracy"),
+    ("validation", "balanced_accuracy"),
+    ("test", "balanced_accuracy"),
+]
 
 
 def _accuracy(verdicts: Sequence[Verdict]) -> Rows:
@@ -36,7 +42,9 @@ def _accuracy(verdicts: Sequence[Verdict]) -> Rows:
         status = "pass" if verdict.passed else "fail"
         validation = outcome.last("validation", "accuracy") if record else None
         notes = [as_cell(verdict.warnings), ", ".join(verdict.unchecked)]
-        yield [*names, *figures, run.min_accuracy, status, verdict.reason, validation, *notes]
+        judged = [run.min_accuracy, status, verdict.reason, validation, *notes]
+        by_class = [outcome.score("test", name) for name in ("balanced_accuracy", "macro_f1")]
+        yield [*names, *figures, *judged, *by_class, outcome.kept_step]
 
 
 def _curves(verdicts: Sequence[Verdict]) -> Rows:
@@ -88,7 +96,7 @@ def _provenance(verdicts: Sequence[Verdict]) -> Rows:
 
 
 def _summary(verdicts: Sequence[Verdict]) -> Rows:
-    for experiment, group in by_experiment(verdicts).items():
+    for experiment, group in (by_experiment(verdicts) | by_experiment(verdicts, True)).items():
         logged = [v.outcome.last("test", "accuracy") for v in group if v.outcome.record]
         values = [value for value in logged if value is not None and math.isfinite(value)]
         figures: list[float | None] = [statistics.mean(values) if values else None, *[None] * 3]
@@ -99,7 +107,19 @@ def _summary(verdicts: Sequence[Verdict]) -> Rows:
             reach = float(stdtrit(len(values) - 1, 0.975)) * spread / math.sqrt(len(values))
             figures = [mean, spread, max(0.0, mean - reach), min(1.0, mean + reach)]
         rounded = [None if figure is None else round(figure, 6) for figure in figures]
-        yield experiment, len(group), sum(v.passed for v in group), *rounded, mean_validation(group)
+        counts = len(group), sum(verdict.passed for verdict in group)
+        spreads = (_mean_and_sd(group, *score) for score in _SUMMARISED)
+        yield experiment, *counts, *rounded, *itertools.chain(*spreads)
+
+
+def _mean_and_sd(group: Sequence[Verdict], split: str, metric: str) -> list[float | None]:
+    scores = [None if v.needs_job else v.outcome.score(split, metric) for v in group]
+    if len(known := [score for score in scores if score is not None]) < len(scores):
+        return [None, None]
+    return [
+        round(statistics.mean(known), 6),
+        round(statistics.stdev(known), 6) if known[1:] else None,
+    ]
 
 
 def _sweep(verdicts: Sequence[Verdict]) -> Rows:
@@ -110,7 +130,8 @@ _DEFINITIONS: dict[str, tuple[Callable[[Sequence[Verdict]], Rows], str]] = {
     "accuracy": (
         _accuracy,
         "experiment framework dataset seed backend devices steps train_accuracy test_accuracy "
-        "test_samples min_accuracy status reason validation_accuracy warnings unchecked",
+        "test_samples min_accuracy status reason validation_accuracy warnings unchecked "
+        "balanced_accuracy macro_f1 kept_step",
     ),
     "curves": (_curves, "experiment seed split metric step value"),
     "data_audit": (_data_audit, "experiment seed split epoch expected seen missing repeated"),
@@ -122,13 +143,26 @@ _DEFINITIONS: dict[str, tuple[Callable[[Sequence[Verdict]], Rows], str]] = {
     "provenance": (_provenance, "experiment seed key value"),
     "summary": (
         _summary,
-        "experiment seeds passed mean_accuracy sd ci95_low ci95_high validation_accuracy",
+        "experiment seeds passed mean_accuracy sd ci95_low ci95_high validation_accuracy "
+        "validation_sd validation_balanced_accuracy validation_balanced_sd balanced_accuracy "
+        "balanced_sd",
     ),
-    "sweep": (_sweep, "sweep experiment settings seeds validation_accuracy rank"),
+    "sweep": (_sweep, "sweep experiment settings seeds validation_accuracy rank metric score"),
 }
 TABLES = tuple(_DEFINITIONS)
 COLUMNS = {name: columns.split() for name, (_, columns) in _DEFINITIONS.items()}
-_SINCE_VERSION_2 = ("validation_accuracy", "warnings", "unchecked")
+_FIRST_ADDED = {
+    "accuracy": {2: "validation_accuracy", 3: "balanced_accuracy"},
+    "summary": {2: "validation_accuracy", 3: "validation_sd"},
+    "sweep": {3: "metric"},
+}
+
+
+def _columns_in(name: str, version: int) -> list[str]:
+    """Each version adds its columns at the end."""
+    first = _FIRST_ADDED.get(name, {})
+    ends = [COLUMNS[name].index(first[since]) for since in first if since > version]
+    return COLUMNS[name][: min(ends, default=None)]
 
 
 def rows_of(name: str, verdicts: Sequence[Verdict]) -> list[dict[str, str]]:
@@ -142,9 +176,8 @@ def write_table(results: Path, name: str, verdicts: Sequence[Verdict]) -> None:
 
 
 def read_table(results: Path, name: str) -> list[dict[str, str]]:
-    """In a table of version 1, the later columns are empty."""
-    later = {column: "" for column in COLUMNS[name] if column in _SINCE_VERSION_2}
-    needed = [column for column in COLUMNS[name] if column not in later]
+    """In a table of an earlier version, the later columns are empty."""
+    later, needed = dict.fromkeys(COLUMNS[name], ""), _columns_in(name, 1)
     return [later | row for row in tsv.read_table(results / "tables" / f"{name}.tsv", needed)]
 
 
@@ -153,15 +186,15 @@ def disagreements(
 ) -> dict[tuple[str, str], str]:
     """How a stored table differs from the logs, by experiment and seed. ("", "") is all of it."""
     try:
-        lacking = _SINCE_VERSION_2 if version_and_runs(results)[0] == 1 else ()
-        stored = [] if lacking and name == "sweep" else read_table(results, name)
+        version = version_and_runs(results)[0]
+        stored = [] if version == 1 and name == "sweep" else read_table(results, name)
     except InputError as error:
         return {("", ""): str(error)}
 
     def by_run(rows: list[dict[str, str]]) -> dict[tuple[str, str], Counter[tuple[str, ...]]]:
         grouped: dict[tuple[str, str], Counter[tuple[str, ...]]] = defaultdict(Counter)
         for row in rows:
-            cells = tuple(row[column] for column in COLUMNS[name] if column not in lacking)
+            cells = tuple(row[column] for column in _columns_in(name, version))
             grouped[row["experiment"], row.get("seed", "")][cells] += 1
         return grouped
 

@@ -9,6 +9,7 @@ from dalisuite.common.digests import remembered_sha256
 from dalisuite.common.files import value_sha256
 from dalisuite.common.text import printable, some
 from dalisuite.errors import InputError
+from dalisuite.formats import saved_model
 from dalisuite.formats.backbones import BACKBONES, Architecture, Unfollowed, own_name
 
 FORMAT_VERSION = 1
@@ -19,6 +20,8 @@ _SUPPORTED = f"dalisuite takes {', '.join(BACKBONES)}"
 
 def describe(folder: Path, name: str, revision: str | None) -> dict[str, Any]:
     """The content of `weights.json`."""
+    if (folder / saved_model.DESCRIPTION).is_file():
+        return _of_a_run(folder, name)
     found = architecture(folder, name)
     _require_tensors(folder / TENSORS, name, found)
     decisive = {
@@ -28,13 +31,25 @@ def describe(folder: Path, name: str, revision: str | None) -> dict[str, Any]:
         "crop": found.crop,
         "resize": found.resize,
     }
-    return {
-        "format_version": FORMAT_VERSION,
-        "name": name,
-        "licence": _licence(folder / CARD),
-        **decisive,
-        "digest": value_sha256(decisive),
-    }
+    return _record(name, _licence(folder / CARD), decisive)
+
+
+def _of_a_run(folder: Path, name: str) -> dict[str, Any]:
+    model, tensors = saved_model.read_description(folder), folder / TENSORS
+    if not model.backbone:
+        raise InputError(f"{name} did not start from `pretrained` weights, so it has no backbone")
+    if not tensors.is_file() or remembered_sha256(tensors) != model.weights_sha256:
+        raise InputError(f"{name}: {TENSORS} is missing, cut off or changed; copy the model again")
+    decisive = {"revision": None, "sha256": model.weights_sha256, "backbone": model.backbone}
+    decisive |= {key: model.preprocessing[key] for key in ("crop", "resize")}
+    return _record(
+        name, model.origin["pretrained"]["licence"], decisive | {"classes": model.classes}
+    )
+
+
+def _record(name: str, licence: str, decisive: dict[str, Any]) -> dict[str, Any]:
+    known = {"format_version": FORMAT_VERSION, "name": name, "licence": licence}
+    return {**known, **decisive, "digest": value_sha256(decisive)}
 
 
 def architecture(folder: Path, name: str) -> Architecture:

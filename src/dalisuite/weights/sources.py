@@ -42,6 +42,8 @@ class Source:
 def source_of(name: str) -> Source:
     """A folder that exists comes before a Hugging Face model of the same name."""
     folder = Path(name).expanduser()
+    if (folder / "model" / "model.json").is_file() and not (folder / "config.json").exists():
+        raise InputError(f"{name} is a run's folder; name its model, {folder / 'model'}")
     if folder.is_dir():
         record = describe(folder, name, None)
         return Source(name, f"local-{value_sha256(record)[:12]}", record)

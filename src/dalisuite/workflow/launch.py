@@ -114,10 +114,10 @@ def run(request: Request) -> int:
     code = snakemake(request)
     if request.only_looks:
         return code
-    if named := _runs_named(request):
-        print(f"\n{exports.terminal(named)}")
-        return code
     results = request.folder / "results"
+    if named := _runs_named(request):
+        print(f"\n{exports.terminal(named, results)}")
+        return code
     table = results / "tables" / "accuracy.tsv"
     is_new = table.exists() and table.stat().st_mtime >= start - 1
     if code and not is_new:
@@ -125,11 +125,11 @@ def run(request: Request) -> int:
     with contextlib.suppress(InputError):
         rows = tables.read_table(results, "accuracy")
         print("" if is_new else "\nThe table of an earlier run:")
-        print(exports.terminal(rows))
-        if ranked := (results / "tables/sweep.tsv").exists() and tables.read_table(
-            results, "sweep"
-        ):
-            print(f"\n{exports.sweeps(ranked)}")
+        print(exports.terminal(rows, results))
+        for name, show in (("summary", exports.folds), ("sweep", exports.sweeps)):
+            more = (results / f"tables/{name}.tsv").exists() and tables.read_table(results, name)
+            if more and (text := show(more)):
+                print(f"\n{text}")
         if (results / "report.html").exists():
             print(f"\nReport: {results / 'report.html'}")
         print(reminder, end="", file=sys.stderr)

@@ -17,8 +17,9 @@ from lmdb.verify import VerifyError, verify
 from dalisuite.common.files import file_sha256
 from dalisuite.common.text import printable
 from dalisuite.datasets.kinds import impostor, starts_like_image
+from dalisuite.datasets.origins import GROUPS
 from dalisuite.datasets.places import Place, on_disk, read, size
-from dalisuite.datasets.samples import BadSample, Sample, Samples, Source
+from dalisuite.datasets.samples import BadSample, Group, Sample, Samples, Source
 from dalisuite.datasets.sources.labels import declared_name
 from dalisuite.datasets.spec import DatasetSpec
 from dalisuite.errors import InputError
@@ -40,6 +41,7 @@ def is_lmdb(start: bytes) -> bool:
 def open_lmdb(file: Place, spec: DatasetSpec) -> list[Source]:
     """`file` is `data.mdb`. A manifest beside it gives the class names and the file's sum."""
     classes, sha256, forms = _declared(file)
+    is_grouped = bool(sha256) and (listed := file.parent / GROUPS).exists()
 
     @functools.cache
     def checked() -> IO[bytes]:
@@ -51,8 +53,10 @@ def open_lmdb(file: Place, spec: DatasetSpec) -> list[Source]:
 
     def samples() -> Samples:
         name = file.parent.name if file.name == "data.mdb" else file.name
+        lines = read(listed, size(listed)).splitlines() if is_grouped else []
+        groups = (Group(line.decode(errors="replace")) for line in lines)
         for key, record in records(Path(checked().name), file):
-            origin, doubt = f"{name} key {key}", None
+            origin, doubt, group = f"{name} key {key}", None, next(groups, None)
             try:
                 tensor, label = tensors(record)[:2]
                 image = image_of(tensor)
@@ -62,7 +66,7 @@ def open_lmdb(file: Place, spec: DatasetSpec) -> list[Source]:
                     elif not (spec.channel_order or sha256):
                         doubt = _ORDER_UNKNOWN
                 name_of_class = declared_name(label_of(label), classes)
-                yield Sample(origin, name_of_class, image, doubt, forms=forms)
+                yield Sample(origin, name_of_class, image, doubt, forms=forms, group=group)
             except BadSample as problem:
                 yield Sample(origin, problem, problem)
 
@@ -75,6 +79,7 @@ def open_lmdb(file: Place, spec: DatasetSpec) -> list[Source]:
         return was_greyed or any(f.size or f.bit_depth or f.channel_order == "bgr" for f in forms)
 
     files = [file, file.parent / "manifest.json"] if sha256 else [file]
+    files += [listed] if is_grouped else []
     return [Source(str(file), samples, lambda: files, count, classes, was_misread=was_misread)]
 
 

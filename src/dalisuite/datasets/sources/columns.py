@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from dalisuite.common.text import some, suggestion
-from dalisuite.datasets.names import column_key, names_images, names_labels
+from dalisuite.datasets.names import column_key, names_groups, names_images, names_labels
 from dalisuite.datasets.places import Place
-from dalisuite.datasets.samples import Ambiguous, Source
+from dalisuite.datasets.samples import Ambiguous, Group, Source
 from dalisuite.datasets.sources.selection import comparable
 from dalisuite.datasets.sources.splits import remarked, role_of
 from dalisuite.datasets.spec import DatasetSpec
@@ -47,9 +47,22 @@ def label_column(
     try:
         if spec.label_key:
             return find(spec.label_key, columns, file), None
+        grouped = column_key(spec.group_key or "")
+        among = [index for index in among if not grouped or column_key(columns[index]) != grouped]
         return _choose("label", names_labels, columns, among, file), None
     except InputError as error:
         return None, error
+
+
+def group_column(columns: Sequence[str], spec: DatasetSpec, file: Place) -> int | None:
+    """The one that the user named, or else the first whose name suggests groups."""
+    if spec.group_key:
+        return find(spec.group_key, columns, file)
+    return next((index for index, name in enumerate(columns) if names_groups(name)), None)
+
+
+def group_in(column: str, value: object, spec: DatasetSpec) -> Group:
+    return Group(value, "" if spec.group_key else column)
 
 
 def _choose(

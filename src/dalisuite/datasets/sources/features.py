@@ -33,7 +33,7 @@ def open_records(
         sound = (record for _, record in stream if isinstance(record, dict))
         first = list(itertools.islice(sound, _RECORDS_SAMPLED if links else 1))
     names = sorted(first[0]) if first else []
-    image, label, unlabelled, conditions = "", "", None, {}
+    image, label, grouped, unlabelled, conditions = "", "", "", None, {}
     if first:
         image = names[columns.image_column(names, _images(first, names, links), spec, file)]
         others = [index for index, name in enumerate(names) if name != image]
@@ -42,6 +42,8 @@ def open_records(
         index, unlabelled = columns.label_column(names, others, spec, file)
         label = "" if index is None else names[index]
         conditions = columns.conditions(names, spec, file)
+        index = columns.group_column(names, spec, file)
+        grouped = "" if index is None else names[index]
 
     def source_where(more: columns.Conditions) -> Source:
         kept = [(names[index], values) for index, values in (conditions | more).items()]
@@ -53,13 +55,15 @@ def open_records(
                     yield Sample(origin, record, record)
                 elif all(comparable(_one(record, key)) in values for key, values in kept):
                     name = class_name(record.get(label))
+                    group = (
+                        columns.group_in(grouped, _one(record, grouped), spec) if grouped else None
+                    )
                     if not links:
-                        yield Sample(origin, name, _image(record, image))
+                        yield Sample(origin, name, _image(record, image), group=group)
                         continue
                     path, found = links.follow(written := _text(record, image))
-                    yield Sample(
-                        f"{origin}: {path}".removesuffix(": "), name, found, written=written
-                    )
+                    origin = f"{origin}: {path}".removesuffix(": ")
+                    yield Sample(origin, name, found, written=written, group=group)
 
         def files() -> Iterator[Place]:
             yield file

@@ -147,7 +147,9 @@ def _divide(rows: list[Row], links: Links) -> tuple[list[Row], list[Row]]:
 
 def _is_known_header(row: Row, spec: DatasetSpec) -> bool:
     given = {
-        column_key(str(name)) for name in (spec.image_key, spec.label_key, *spec.where) if name
+        column_key(str(name))
+        for name in (spec.image_key, spec.label_key, spec.group_key, *spec.where)
+        if name
     }
     given -= {name for name in given if name.isdecimal()}
     return len(row.cells) > 1 and any(

@@ -33,6 +33,7 @@ class _Plan:
     names: list[str]
     image: str
     label: str | None
+    group: str | None
     unlabelled: InputError | None
     conditions: dict[str, set[str]]
     declared: dict[str, list[str]]
@@ -60,7 +61,7 @@ def open_parquet(file: Place, spec: DatasetSpec) -> list[Source]:
         classes = plan.declared.get(plan.label or "")
         return Source(
             str(file),
-            lambda: _samples(part, links),
+            lambda: _samples(part, links, spec),
             files,
             lambda: plan.rows,
             classes,
@@ -127,6 +128,7 @@ def _plan(table: pq.ParquetFile, spec: DatasetSpec, file: Place, copy: IO[bytes]
     others = [index for index in others if not columns.names_splits(names[index])]
     label, unlabelled = columns.label_column(names, likely or others, spec, file)
     conditions = columns.conditions(names, spec, file)
+    group = columns.group_column(names, spec, file)
 
     groups = [table.metadata.row_group(index) for index in range(table.num_row_groups)]
     row_bytes = max([1, *(group.total_byte_size // max(group.num_rows, 1) for group in groups)])
@@ -141,6 +143,7 @@ def _plan(table: pq.ParquetFile, spec: DatasetSpec, file: Place, copy: IO[bytes]
         names,
         names[image],
         None if label is None else names[label],
+        None if group is None else names[group],
         unlabelled,
         {names[index]: values for index, values in conditions.items()},
         declared,
@@ -177,13 +180,14 @@ def _rows(plan: _Plan, *wanted: str | None) -> Iterator[tuple[int, dict[str, Any
         raise InputError(f"{plan.file} is damaged: rows are missing from it; download it again")
 
 
-def _samples(plan: _Plan, links: Links) -> Samples:
-    for number, row in _rows(plan, plan.image, plan.label):
+def _samples(plan: _Plan, links: Links, spec: DatasetSpec) -> Samples:
+    for number, row in _rows(plan, plan.image, plan.label, plan.group):
         data, written = _cell(row[plan.image])
         path, image = (links.shown(written), data) if data else links.follow(written)
         origin = f"{plan.file.name} row {number}: {path}".removesuffix(": ")
         label = _named(row, plan.label or "", plan)
-        yield Sample(origin, label, image, written="" if data else written)
+        group = columns.group_in(plan.group, row[plan.group], spec) if plan.group else None
+        yield Sample(origin, label, image, written="" if data else written, group=group)
 
 
 def _named(row: dict[str, Any], column: str, plan: _Plan) -> str | BadSample:

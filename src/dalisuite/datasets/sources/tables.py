@@ -24,6 +24,7 @@ def open_table(file: Place, spec: DatasetSpec) -> list[Source]:
     links = Links(file, spec, text.encoding)
     layout = find_layout(text, links, spec)
     remarks, guesses = text.remarks, False
+    grouped = columns.group_column(layout.names, spec, file)
     if layout.header and len(layout.header) == len(layout.names) and len(layout.labels) == 1:
         heading = layout.header[layout.labels[0]]
         if guesses := not (spec.label_key or names_labels(heading)):
@@ -37,7 +38,10 @@ def open_table(file: Place, spec: DatasetSpec) -> list[Source]:
             for row in _rows(text, layout, links, layout.conditions | more):
                 path, image = links.follow(written := row.cell(layout.image))
                 origin = f"{file.name} line {row.line}: {path}".removesuffix(": ")
-                yield Sample(origin, _label(row, layout), image, written=written)
+                group = None
+                if grouped is not None:
+                    group = columns.group_in(layout.names[grouped], row.cell(grouped), spec)
+                yield Sample(origin, _label(row, layout), image, written=written, group=group)
 
         def files() -> Iterator[Place | str]:
             yield file

@@ -1,5 +1,7 @@
 """Seeded splits and shuffles. They depend on the samples, and not on a source's order."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 
@@ -28,4 +30,50 @@ def stratified(
             taken = min(max(int(count * share + 0.5), 1), count - 1)
             held[ranked[start : start + taken]] = True
         start += count
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def dealt(
+    digests: np.ndarray, labels: np.ndarray, groups: np.ndarray, shares: Sequence[float]
+) -> np.ndarray:
+    """The part of each sample. A group stays whole, and a class is shared out as they allow.
+
+    The largest groups go first, each to the part that keeps its classes nearest to their shares.
+    """
+    groups = np.unique(groups, return_inverse=True)[1]
+    sizes, totals, wanted = np.bincount(groups), np.bincount(labels), np.array(shares)
+    lowest = np.full(len(sizes), np.iinfo(np.uint64).max, np.uint64)
+    np.minimum.at(lowest, groups, digests)
+    pairs, counts = np.unique(groups * len(totals) + labels, return_counts=True)
+    starts = np.searchsorted(pairs // len(totals), np.arange(len(sizes) + 1))
+    classes, held = pairs % len(totals), np.zeros((len(wanted), len(totals)), np.int64)
+    filled, parts = np.zeros(len(wanted)), np.zeros(len(sizes), np.int64)
+    order = np.lexsort((lowest, -sizes))
+
+    def content(group: int) -> tuple[np.ndarray, np.ndarray]:
+        return classes[starts[group] : starts[group + 1]], counts[starts[group] : starts[group + 1]]
+
+    for group in order:
+        own, brought = content(group)
+        rise = ((2 * held[:, own] + brought) * brought / totals[own] ** 2).sum(1) / wanted
+        parts[group] = part = np.lexsort((filled / wanted, np.float32(rise)))[0]
+        held[part, own] += brought
+        filled[part] += sizes[group]
+    for group in order[::-1] if not held[:, totals > 0].all() else ():  # the smallest fill gaps
+        own, brought = content(group)
+        lacking = (held[:, own] == 0).sum(1)
+        if lacking.any() and (held[parts[group], own] > brought).all():
+            held[parts[group], own] -= brought
+            parts[group] = lacking.argmax()
+            held[parts[group], own] += brought
+    return parts[groups]
+
+
+def cut(
+    digests: np.ndarray, labels: np.ndarray, groups: np.ndarray | None, share: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The positions to keep and those to hold out."""
+    if groups is None:
+        return stratified(digests, labels, share)
+    held = dealt(digests, labels, groups, [1 - share, share]) == 1
     return np.flatnonzero(~held), np.flatnonzero(held)

@@ -12,10 +12,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from dalisuite.common.text import printable, some
-from dalisuite.datasets.origins import ORIGINS
+from dalisuite.datasets.origins import GROUPS, ORIGINS
 from dalisuite.errors import InputError
 
-_PACK = {"data.mdb", "manifest.json", ORIGINS}
+_PACK = {"data.mdb", "manifest.json", ORIGINS, GROUPS}
 _DISPOSABLE = {"lock.mdb", ".snakemake_timestamp", ".DS_Store", "Thumbs.db", "desktop.ini"}
 
 

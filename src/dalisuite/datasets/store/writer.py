@@ -12,7 +12,7 @@ import numpy as np
 
 from dalisuite.common.files import file_sha256, write_json
 from dalisuite.datasets.console import progress
-from dalisuite.datasets.origins import ORIGINS
+from dalisuite.datasets.origins import GROUPS, ORIGINS
 from dalisuite.datasets.store.order import shuffled
 from dalisuite.datasets.store.spool import Spool
 from dalisuite.formats.records import Manifest, record_key
@@ -27,17 +27,21 @@ def write_split(
     positions: np.ndarray,
     seed: int,
     classes: list[str],
+    groups: np.ndarray | None = None,
     **facts: Any,
 ) -> Manifest:
     """Shuffle the spool's samples at `positions` into `folder`.
 
-    `name` heads the progress, and `facts` go into the manifest.
+    `name` heads the progress, `groups` covers the spool, and `facts` go into the manifest.
     """
     labels = spool.labels(classes)
     order = shuffled(positions, spool.digests, labels, seed)
     entries = spool.read(order, labels)
     with open(folder / ORIGINS, "wb") as origins:
         write_lmdb(folder, _batches(progress(entries, name, "wrote", lambda: len(order)), origins))
+    if groups is not None:
+        np.savetxt(folder / GROUPS, groups[order], "%d")
+        facts["origin"] = {**facts["origin"], "groups": len(np.unique(groups[order]))}
     data = folder / "data.mdb"
     manifest = Manifest(
         samples=len(order),

@@ -29,8 +29,8 @@ def set_up(job: Job, layout: dict[str, Any]) -> tuple[Steps, State]:
     )
     if job.frozen_features:
         model_input = jax.numpy.asarray
-    smoothing = job.settings.label_smoothing
-    return make_steps(network, optimizer, model_input, smoothing, layout, job.seed), state
+    smoothing, weights = job.settings.label_smoothing, job.class_weights
+    return make_steps(network, optimizer, model_input, smoothing, layout, job.seed, weights), state
 
 
 def _pretrained(

@@ -49,6 +49,7 @@ def make_steps(
     label_smoothing: float,
     layout: dict[str, Any],
     seed: int = 0,
+    class_weights: Sequence[float] = (),
 ) -> Steps:
     axis = axis_of(layout) and (network.axis or axis_of(layout))
 
@@ -60,7 +61,7 @@ def make_steps(
         def loss_of(params: Any) -> tuple[jax.Array, Any]:
             images = model_input(batch["images"])
             logits, stats = network.apply({**state, "params": params}, images, batch["mask"], key)
-            sums, each = totals(logits, batch, label_smoothing)
+            sums, each = totals(logits, batch, label_smoothing, class_weights)
             return sums["loss"], (stats, sums | each)
 
         grads, (stats, out) = jax.grad(loss_of, has_aux=True)(state["params"])

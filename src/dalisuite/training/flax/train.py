@@ -1,5 +1,6 @@
 """Train a Flax model from DALI iterators."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -41,6 +42,7 @@ def train(job: Job) -> dict[str, Any]:
                     summaries.add(split, out)
                     observer.consumed(split, step, out)
                 summaries.write(split, step)
+            observer.scores.evaluated(step, partial(steps.single, _weights(state)))
 
         if job.is_due(step, job.log_interval):
             summaries.write("train", step)
@@ -54,5 +56,9 @@ def train(job: Job) -> dict[str, Any]:
     summaries.close()
     stopping.require_finished(job, step)
     state = steps.single(state)
-    save_model(job, state)
+    save_model(job, observer.scores.kept(_weights(state)))
     return observer.finish(state)
+
+
+def _weights(state: dict[str, Any]) -> dict[str, Any]:
+    return {kind: state[kind] for kind in ("params", "stats")}

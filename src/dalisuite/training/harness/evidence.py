@@ -1,4 +1,4 @@
-"""What a run keeps beside its logs: the audit, digests, a delivered batch and its predictions."""
+"""What a run keeps beside its logs: the audit, digests and a delivered batch."""
 
 import hashlib
 import time
@@ -14,7 +14,6 @@ from dalisuite.loading.placement import to_host
 from dalisuite.training.harness.trace import Trace, weights_digest
 
 _IMAGES_SHOWN = 32
-_PREDICTIONS = ("ids", "labels", "predicted", "label_probability")
 
 
 class Evidence:
@@ -26,7 +25,6 @@ class Evidence:
         self._draws = dict.fromkeys(job.splits, 0)
         self._uncounted: list[tuple[str, int, Any, Any, Any]] = []
         self._trace = Trace(job)
-        self._predictions: list[dict[str, np.ndarray]] = []
         self._audit_s = 0.0
 
     def watch(self, split: str, iterator: BatchIterator) -> None:
@@ -57,9 +55,6 @@ class Evidence:
         self._uncounted.append((split, step, out["ids"], out["mask"], out.get("loss")))
         if len(self._uncounted) >= 64:  # reading each step's ids at once would stall the devices
             self._count(self._uncounted[:-3])
-        if split == "test" and step == self._job.steps:
-            mask = to_host(out["mask"]).astype(bool)
-            self._predictions.append({key: to_host(out[key])[mask] for key in _PREDICTIONS})
 
     def get_state(self) -> dict[str, Any]:
         self._count(self._uncounted[:])
@@ -74,8 +69,6 @@ class Evidence:
 
     def finish(self, weights: Any) -> dict[str, Any]:
         self._count(self._uncounted[:])
-        if self._predictions:
-            self._keep_predictions()
         digest = hashlib.sha256()
         for leaf in jax.tree.leaves(weights):
             digest.update(to_host(leaf).tobytes())
@@ -100,19 +93,8 @@ class Evidence:
         shown = tuple(np.argwhere(to_host(batch.mask))[:_IMAGES_SHOWN].T)
         mean, std = preprocess.statistics(channels)
         pixels = preprocess.model_input(to_host(batch.images)[shown], channels) * std + mean
-        self._save(
-            "batch.npz",
-            images=pixels.round().clip(0, 255).astype(np.uint8),
-            labels=to_host(batch.labels)[shown].argmax(-1),
-            ids=to_host(batch.ids)[shown],
-        )
-
-    def _keep_predictions(self) -> None:
-        parts = self._predictions
-        joined = {key: np.concatenate([part[key] for part in parts]) for key in _PREDICTIONS}
-        self._save("predictions.npz", **joined)
-
-    def _save(self, name: str, **arrays: Any) -> None:
+        labels, ids = to_host(batch.labels)[shown].argmax(-1), to_host(batch.ids)[shown]
         if jax.process_index() == 0:
-            with replacing(self._job.folder / name) as scratch:
-                np.savez(scratch, **arrays)
+            with replacing(self._job.folder / "batch.npz") as scratch:
+                images = pixels.round().clip(0, 255).astype(np.uint8)
+                np.savez(scratch, images=images, labels=labels, ids=ids)

@@ -26,7 +26,7 @@ def save_model(job: Job, variables: dict[str, Any]) -> None:
     if not find_spec("safetensors"):  # an image of the user's own need not have it
         print(f"{job.name}: this image lacks safetensors, so the run leaves no model/", flush=True)
         return
-    variables = jax.device_get({kind: v for kind, v in variables.items() if kind != "optimizer"})
+    variables = dict(jax.device_get(variables))
     if job.pretrained:
         from dalisuite.training.pretrained.finetuning import Finetuning
 

@@ -1,4 +1,4 @@
-"""The one thing that a training loop reports to. It carries the meter and the evidence."""
+"""The one thing that a training loop reports to. It carries the meter, evidence and scores."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -13,6 +13,7 @@ from dalisuite.loading import Batch, BatchIterator
 from dalisuite.training.harness.evidence import Evidence
 from dalisuite.training.harness.meter import Meter
 from dalisuite.training.harness.own_code import noted_warnings
+from dalisuite.training.harness.scores import Scores
 
 _LIBRARIES = ("jax", "jaxlib", "nvidia.dali", "flax", "optax", "numpy", "tensorflow")
 
@@ -21,6 +22,7 @@ class Observer:
     def __init__(self, job: Job) -> None:
         self.job = job
         self._meter, self._evidence = Meter(job), Evidence(job)
+        self.scores = Scores(job)
 
     def watch(self, split: str, iterator: BatchIterator) -> None:
         self._evidence.watch(split, iterator)
@@ -45,12 +47,15 @@ class Observer:
         self._evidence.consumed(split, step, out)
         if split == "train":
             self._meter.dispatched(step, out["loss"])
+        else:
+            self.scores.consumed(split, out)
 
     def get_state(self) -> dict[str, Any]:
-        return self._evidence.get_state()
+        return {**self._evidence.get_state(), "scores": self.scores.get_state()}
 
     def set_state(self, state: dict[str, Any]) -> None:
         self._evidence.set_state(state)
+        self.scores.set_state(state.get("scores", {}))
 
     def finish(self, weights: Any) -> dict[str, Any]:
         """The run's part of `run.json`."""
@@ -63,5 +68,6 @@ class Observer:
             "packages": installed_packages(),
             "warnings": noted_warnings(self.job),
             **self._evidence.finish(weights),
+            **self.scores.finish(),
             **self._meter.summary(),
         }

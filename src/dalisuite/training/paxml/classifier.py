@@ -21,6 +21,7 @@ class Classifier(base_model.BaseModel):
     channels: int = 1
     preprocess: Preprocess = Preprocess()
     label_smoothing: float = 0.0
+    class_weights: tuple[float, ...] = ()
     takes_features: bool = False
     takes_mask: bool = False
 
@@ -34,7 +35,7 @@ class Classifier(base_model.BaseModel):
         return self.network(inputs, input_batch.mask) if self.takes_mask else self.network(inputs)
 
     def compute_loss(self, predictions: jax.Array, input_batch: NestedMap) -> tuple[Any, Any]:
-        sums, each = totals(predictions, input_batch, self.label_smoothing)
+        sums, each = totals(predictions, input_batch, self.label_smoothing, self.class_weights)
         # Paxml averages batches and devices by this weight, so it counts real samples.
         count = input_batch.mask.sum(dtype=jnp.float32)
         loss, accuracy = ((sums[key] / jnp.maximum(count, 1), count) for key in ("loss", "correct"))
@@ -49,6 +50,7 @@ def classifier_for(job: Job) -> pax_fiddle.Config:
         channels=job.image_shape[-1],
         preprocess=Preprocess(**job.preprocess),
         label_smoothing=job.settings.label_smoothing,
+        class_weights=job.class_weights,
         takes_features=bool(job.frozen_features),
         takes_mask=bool(job.pretrained),
     )

@@ -46,7 +46,9 @@ class ObservedEvaluation(programs.SingleTaskEvalProgram):
 
     def run(self, state: Any, step: int) -> Any:
         self._step = step
-        return super().run(state, step)
+        out = super().run(state, step)
+        self._observer.scores.evaluated(step, lambda: _first_replica(state.mdl_vars))
+        return out
 
     def eval_step(self, *args: Any, **kwargs: Any) -> Any:
         out = super().eval_step(*args, **kwargs)

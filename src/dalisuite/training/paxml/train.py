@@ -84,7 +84,7 @@ def train(job: Job) -> dict[str, Any]:
     )
     stopping.require_finished(job, experiment.training.step)
     weights = py_utils.maybe_unreplicate_for_fully_replicated(experiment.training.weights)
-    save_model(job, network_variables(weights))
+    save_model(job, network_variables(observer.scores.kept(weights)))
     outcome = observer.finish(weights)
     outcome["versions"] |= {name: importlib.metadata.version(name) for name in ("paxml", "praxis")}
     return outcome

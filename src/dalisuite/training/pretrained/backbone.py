@@ -59,7 +59,8 @@ def read_published(kind: str, file: Path) -> dict[str, np.ndarray]:
     for stored_name, tensor in load_file(file).items():
         if not (name := own_name(kind, stored_name)):
             continue
-        if name.endswith(".weight") and tensor.ndim > 1:
+        is_ours = stored_name.startswith("backbone/")  # a run's `model/` has them turned already
+        if name.endswith(".weight") and tensor.ndim > 1 and not is_ours:
             tensor = tensor.transpose(*range(2, tensor.ndim), 1, 0)
         weights[name] = np.ascontiguousarray(tensor, np.float32)
     return weights

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,9 +23,11 @@ _read_once = functools.cache(read_published)
 class Finetuning:
     backbone: Backbone
     file: Path
-    num_classes: int
+    classes: list[str]
     trains_all: bool
     """Otherwise the model is the head alone, and its batches bring the features."""
+    known_classes: Sequence[str] = ()
+    """Those of the head in `file`, if that is a run's model."""
 
     @classmethod
     def of(cls, job: Job) -> Finetuning:
@@ -34,7 +36,8 @@ class Finetuning:
             Backbone(**job.pretrained["backbone"]),
             Path(job.weights, "model.safetensors"),
         )
-        return cls(backbone, file, job.num_classes, job.settings.finetune == "all")
+        trains_all, known = job.settings.finetune == "all", job.pretrained.get("classes", ())
+        return cls(backbone, file, job.manifest.classes, trains_all, known)
 
     @property
     def published(self) -> dict[str, np.ndarray]:
@@ -47,14 +50,25 @@ class Finetuning:
 
     def initial(self) -> tuple[Arrays, Arrays]:
         """The parameters, and the batch statistics."""
-        kernel = np.zeros((self.backbone.features, self.num_classes), np.float32)
-        params, stats = {"head_kernel": kernel, "head_bias": kernel[0].copy()}, {}
+        params, stats = self._first_head(), {}
         for name, tensor in self.published.items() if self.trains_all else ():
             if _is_statistic(name):
                 stats[_key(name)] = tensor
             else:
                 params[_key(name)] = tensor / self.pace
         return params, stats
+
+    def _first_head(self) -> dict[str, np.ndarray]:
+        if sorted(self.known_classes) != sorted(self.classes):
+            kernel = np.zeros((self.backbone.features, len(self.classes)), np.float32)
+            return {"head_kernel": kernel, "head_bias": kernel[0].copy()}
+        from safetensors import safe_open
+
+        order = list(map(self.known_classes.index, self.classes))
+        with safe_open(self.file, "numpy") as stored:
+            return {
+                f"head_{n}": stored.get_tensor(f"head/{n}")[..., order] for n in ("kernel", "bias")
+            }
 
     def apply(
         self, params: Arrays, stats: Arrays, inputs: jax.Array, training: Training | None

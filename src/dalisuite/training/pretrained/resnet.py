@@ -1,4 +1,4 @@
-"""timm's ResNet-18 and ResNet-50, as a function of weights that keep timm's names."""
+"""The ResNets of timm and transformers, as a function of weights that have timm's names."""
 
 import itertools
 from collections.abc import Mapping

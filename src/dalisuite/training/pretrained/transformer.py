@@ -1,4 +1,4 @@
-"""DINOv2, as a function of weights that keep the names of the `transformers` library."""
+"""DINOv2 and ViT, as a function of weights that have DINOv2's names in `transformers`."""
 
 import itertools
 import math
@@ -17,7 +17,7 @@ Weights = Mapping[str, jax.Array]
 def features(
     backbone: Backbone, weights: Weights, images: jax.Array, _: Training | None
 ) -> jax.Array:
-    """The class token beside the mean of the patch tokens."""
+    """The class token, and for DINOv2 the mean of the patch tokens beside it."""
     heads, epsilon = backbone.heads, backbone.epsilon
 
     def dense(name: str, x: jax.Array) -> jax.Array:
@@ -38,12 +38,12 @@ def features(
     blocks = (f"encoder.layer.{index}" for index in itertools.count())
     for block in itertools.takewhile(lambda name: f"{name}.norm1.bias" in weights, blocks):
         attended = attend(f"{block}.attention", norm(f"{block}.norm1", x))
-        x += attended * weights[f"{block}.layer_scale1.lambda1"]
+        x += attended * weights.get(f"{block}.layer_scale1.lambda1", 1)
         hidden = dense(f"{block}.mlp.fc1", norm(f"{block}.norm2", x))
         hidden *= 0.5 + 0.5 * jax.lax.erf(hidden / math.sqrt(2))  # the exact GELU
-        x += dense(f"{block}.mlp.fc2", hidden) * weights[f"{block}.layer_scale2.lambda1"]
+        x += dense(f"{block}.mlp.fc2", hidden) * weights.get(f"{block}.layer_scale2.lambda1", 1)
     x = norm("layernorm", x)
-    return jnp.concatenate([x[:, 0], x[:, 1:].mean(1)], -1)
+    return jnp.concatenate([x[:, 0], x[:, 1:].mean(1)], -1)[:, : backbone.features]
 
 
 def _tokens(weights: Weights, images: jax.Array) -> jax.Array:
@@ -51,7 +51,7 @@ def _tokens(weights: Weights, images: jax.Array) -> jax.Array:
     patch, width = len(kernel), kernel.shape[-1]
     count, side = images.shape[0], images.shape[1] // patch
     if not side:
-        raise InputError(f"DINOv2 cuts patches of {patch} pixels; raise preprocess.crop")
+        raise InputError(f"this backbone cuts patches of {patch} pixels; raise preprocess.crop")
     images = images[:, : side * patch, : side * patch]
     patches = images.reshape(count, side, patch, side, -1).swapaxes(2, 3)
     tokens = patches.reshape(count, side * side, -1) @ kernel.reshape(-1, width)
