@@ -10,7 +10,8 @@ from safetensors.numpy import save_file
 
 from dalisuite.jobs.job import Job, Settings
 from dalisuite.loading import Preprocess
-from dalisuite.training.harness.iterators import arrays_of, open_split
+from dalisuite.training.harness import trace
+from dalisuite.training.harness.iterators import _of_images, arrays_of, open_split
 from dalisuite.training.pretrained import features
 from dalisuite.training.pretrained.finetuning import Finetuning
 
@@ -53,16 +54,22 @@ def test_features_are_those_of_the_delivered_pixels(tmp_path, split, layout, set
     job, computed = job_of(tmp_path, **settings), []
     extract, tuning = features.extractor(job), Finetuning.of(job)
 
-    def counted(images, device):
-        computed.extend(images)
-        return extract(images, device)
+    def counted(images, wanted):
+        computed.extend(np.flatnonzero(wanted))
+        return extract(images, wanted)
 
     iterator = open_split(job, split, **layouts()[layout])
     iterator.extract = counted
     direct = jax.jit(lambda x: tuning.backbone(tuning.published, x.reshape(4, 16, 16, 3)))
-    for batch in (batch for _ in range(3) for batch in iterator.epoch()):
-        mask, given = np.ravel(batch.mask), np.asarray(arrays_of(batch)["images"])
-        assert given.shape == (*batch.mask.shape, 5)
-        wanted = direct(Preprocess(**job.preprocess).model_input(np.asarray(batch.images), 3))
-        np.testing.assert_allclose(given.reshape(4, 5)[mask], wanted[mask], atol=1e-4)
+    # A second iterator goes on reading pixels, where the first may stop.
+    plain = _of_images(job, split, **layouts()[layout])
+    for epoch in range(3):
+        for batch, read in zip(iterator.epoch(), plain.epoch(), strict=True):
+            mask, given = np.ravel(batch.mask), np.asarray(arrays_of(batch)["images"])
+            assert given.shape == (*batch.mask.shape, 5)
+            wanted = direct(Preprocess(**job.preprocess).model_input(np.asarray(read.images), 3))
+            np.testing.assert_allclose(given.reshape(4, 5)[mask], wanted[mask], atol=1e-4)
+            sums = (trace.sample_checksums(b.ids, b.images, b.labels) for b in (batch, read))
+            np.testing.assert_array_equal(*sums)
+            assert (batch.images.shape == read.images.shape) == (epoch < passes)
     assert len(computed) == passes * SAMPLES

@@ -176,3 +176,28 @@ def test_other_images_keep_their_pixels_their_draws_and_their_stored_states(
         resumed.set_state(earlier.get_state())
         resumed.set_state(resumed.get_state())
         np.testing.assert_array_equal(next(resumed).images, next(earlier).images)
+
+
+@pytest.mark.parametrize("reader", ["caffe2", "indexed"])
+def test_decoding_whole_gives_right_crops_and_a_state_keeps_its_way(reader, jpegs, monkeypatch):
+    """A GPU decodes whole. A stored state decides for itself, since it must fit the operators."""
+
+    def iterator():
+        how = {"preprocess": Preprocess(crop=32, dtype="uint8"), "augment": "shift"}
+        return training_iterator(jpegs, 8, reader=reader, **how)
+
+    by_region, fitted = iterator(), pipelines.fitted
+    as_on_a_gpu = {"shards": {}, "decodes_whole": True}
+    with monkeypatch.context() as patch:
+        patch.setattr(pipelines, "fitted", lambda shards, _: fitted(shards, as_on_a_gpu))
+        whole = iterator()
+    for ours, theirs in itertools.islice(zip(whole, by_region, strict=False), 2):
+        np.testing.assert_array_equal(ours.ids, theirs.ids)
+        audit = Audit(whole)
+        audit.compare(ours)
+        assert audit.summary()["problems"] == []
+    for source in (whole, by_region):
+        state, resumed = source.get_state(), iterator()
+        assert state.get("decodes_whole", False) == (source is whole)
+        resumed.set_state(state)
+        np.testing.assert_array_equal(next(resumed).images, next(source).images)

@@ -1,5 +1,7 @@
 """The jobs of `doctor --gpu` on a CPU device whose results are spoilt. Started by test_gpu.py."""
 
+import types
+
 import jax
 import numpy as np
 import packed
@@ -47,3 +49,11 @@ def test_wrong_pixels_fail(second, monkeypatch, tmp_path, encoding, levels, pass
 
     monkeypatch.setattr(gpu_trials, "_decoded", spoilt)
     assert gpu_trials.pixels(second, 1, tmp_path)[0] == passes
+
+
+def test_decoding_on_the_cpu_fails_for_a_gpu(second, monkeypatch, tmp_path):
+    packed.photos(tmp_path / "photos", 8)
+    photos = gpu_trials._photos
+    monkeypatch.setattr(gpu_trials, "_photos", lambda data, _, *more: photos(data, second, *more))
+    passed, text = gpu_trials.crops([types.SimpleNamespace(platform="gpu")], 1, tmp_path)
+    assert not passed and "fell back to the CPU" in text

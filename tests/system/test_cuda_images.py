@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from using import RESNET
 from working import CHECKOUT, QUICK, Folder
 
 from dalisuite.plan import built_in
@@ -64,11 +65,20 @@ def test_the_doctor_starts_an_image_whose_tools_are_not_on_the_path(tmp_path):
     assert done.returncode == 1 and re.search(r"fail +paxml image .* 10\.0", done.stdout)
 
 
-def test_each_built_in_flax_model_compiles_for_sm_80_and_sm_90(trained):
+def test_each_flax_model_compiles_for_sm_80_and_sm_90(trained, monkeypatch):
     models = built_in.names("model", "flax")
     experiments = {model: {**QUICK, "model": model} for model in models}
     experiments["cnn"]["optimizer"], experiments["resnet50"]["optimizer"] = "muon", "sgd"
-    planner = Planner(resolve({**trained.config, "select": models, "experiments": experiments}), 0)
+    experiments["narrow"] = {**QUICK, "model": "resnet18", "precision": "bfloat16"}
+    for name in (RESNET, "facebook/dinov2-small"):
+        tuned = {"pretrained": name, "finetune": "all", "preprocess": {"crop": 56}}
+        experiments[name.split("/")[0]] = {**QUICK, **tuned, "precision": "bfloat16"}
+    models = list(experiments)
+    trained.config |= {"select": models, "experiments": experiments}
+    trained.save()
+    trained.run("--until", "weights")
+    monkeypatch.chdir(trained.path)
+    planner = Planner(resolve(trained.config), 0)
     jobs = [json.dumps(planner.job(model, 0)) for model in models]
     flags = [f"--bind={CHECKOUT}", f"--env=PYTHONPATH={CHECKOUT / 'src'}"]
     script = CHECKOUT / "tests/in_image/compile_for_gpu.py"
@@ -76,4 +86,4 @@ def test_each_built_in_flax_model_compiles_for_sm_80_and_sm_90(trained):
     assert done.returncode == 0, done.stderr[-6000:]
     compiled = re.findall(r"compiled (\S+) gpu (\S+) (\S+)", done.stdout)
     assert [row[:2] for row in compiled] == [(m, sm) for m in models for sm in ("sm_80", "sm_90")]
-    assert {uses for model, _, uses in compiled if model == "resnet18"} == {"cudnn"}
+    assert {uses for model, _, uses in compiled if model in ("resnet18", "narrow")} == {"cudnn"}

@@ -39,8 +39,16 @@ def own_variables():
 def test_the_doctors_jobs_pass_on_two_cpu_devices(name, own_variables):
     findings = list(gpu_doctor.try_image(choose_image(name, "cpu", None), "cpu", 2))
     assert [(f.subject, f.status) for f in findings] == [
-        (f"{name} {trial}", "ok") for trial in ("devices", "pixels", "step", "sum")
+        (f"{name} {trial}", "ok")
+        for trial in ("devices", "pixels", "step", "sum", "crops", "loader")
     ], findings
+    assert name == "paxml" or "libjpeg_turbo_decoder" in findings[4].text
+
+
+@pytest.mark.slow
+def test_the_doctor_times_a_resnet50_step(own_variables):
+    *_, last = gpu_doctor.try_image(choose_image("flax", "cpu", None), "cpu", 1, has_resnet=True)
+    assert (last.subject, last.status) == ("flax resnet50", "ok"), last
 
 
 def test_the_doctor_gives_a_remedy_where_jax_sees_no_gpu(own_variables):

@@ -161,7 +161,8 @@ def test_the_doctor_outlives_a_trial_that_crashes_and_one_that_hangs():
         step) sleep 60;;
         *) echo NCCL INFO; echo '{"trial": "'$trial'", "passed": true, "text": "fine"}';;
     esac; done"""
-    assert list(gpu_doctor.outcomes(["sh", "-c", script, "sh"], patience_s=2)) == [
+    trials = ["devices", "pixels", "step", "sum"]
+    assert list(gpu_doctor.outcomes(["sh", "-c", script, "sh"], trials, patience_s=2)) == [
         ("devices", True, "fine"),
         ("pixels", False, "the process ended with code 134: illegal address"),
         ("step", False, "it hung for 2 s, or ran out of memory"),

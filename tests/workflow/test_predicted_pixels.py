@@ -1,5 +1,6 @@
 """`predict` gives a model the pixels that evaluation gave it, whatever made its training data."""
 
+import functools
 import json
 import random
 import runpy
@@ -9,6 +10,7 @@ from unit.datasets.making import FORMATS, encoded, pack, put
 from working import run_tests
 
 from dalisuite.datasets.faults import Faults
+from dalisuite.datasets.unlabelled import unlabelled_images
 from dalisuite.formats import saved_model
 from dalisuite.inference import predicting
 from dalisuite.inference.models import Model
@@ -50,6 +52,7 @@ def write_case(folder, draw):
             "channels": draw.choice([None, None, 1, 3]),
             "encoding": draw.choice([None, "raw", "png", "jpeg"]),
         }
+        keys["shorter_side"] = None if keys["size"] else draw.choice([None, draw.randint(6, 24)])
         manifest, keys = pack(packs[-1], folder / str(depth), **keys), {}
         packs.append(folder / str(depth))
     crop = draw.choice([8, 12, *([None] if manifest.shape[0] else [])])
@@ -60,10 +63,12 @@ def write_case(folder, draw):
         manifest, Preprocess(**how), draw.choice(["caffe2", "indexed"])
     )
     steps = json.loads(json.dumps(steps))
-    model = Model(folder, saved_model.Description("flax", "mlp", {}, [], [], steps, "", {}))
+    model = Model(folder, saved_model.Description("flax", "mlp", {}, ["a"], [], steps, "", {}))
     for name, given in {"of source": source, "of pack": draw.choice(packs[1:])}.items():
         faults = Faults()
-        [records] = predicting._packs(predicting._readable(model, [str(given)], {}, faults))
+        read = functools.partial(unlabelled_images, forms=saved_model.forms_in(steps))
+        images = predicting.readable([str(given)], read, faults)
+        [records] = predicting._packs((image, 0) for image in images)
         predicting._write(folder / name, records, model)
         assert not faults
     case = {"packed": str(packs[-1]), "preprocess": how, "preprocessing": steps}

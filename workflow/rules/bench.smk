@@ -5,6 +5,7 @@ rule bench:
     input:
         "results/tables/loaders.tsv",
         "results/tables/training.tsv",
+        "results/tables/pretrained.tsv",
 
 
 rule bench_photos:
@@ -57,3 +58,15 @@ rule bench_training:
         settings=ask(params.benchmark_settings),
     shell:
         '"$HOST_PYTHON" -P -m dalisuite.bench training {params.settings:q} {output:q} 2> {log:q}'
+
+
+rule bench_pretrained:
+    output:
+        "results/tables/pretrained.tsv",
+    log:
+        "logs/bench/pretrained.log",
+    conda:
+        HOST
+    threads: 1024
+    shell:
+        '"$HOST_PYTHON" -P -m dalisuite.bench pretrained {output:q} 2> {log:q}'

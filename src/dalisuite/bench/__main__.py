@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dalisuite.bench.loaders import measure_loaders
 from dalisuite.bench.photos import pack_photos
+from dalisuite.bench.pretrained import measure_pretrained
 from dalisuite.bench.training import measure_training
 from dalisuite.errors import reported
 
@@ -17,5 +18,7 @@ with reported():
             measure_loaders(json.loads(settings), Path(photos), Path(table), Path(plot))
         case ["training", settings, table]:
             measure_training(json.loads(settings), Path(table))
+        case ["pretrained", table]:
+            measure_pretrained(Path(table))
         case other:
             raise SystemExit(f"not a step of the workflow: {other}")

@@ -1,12 +1,14 @@
 """Generated photos, so that the benchmark needs no download."""
 
+import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageChops
 
 _PHOTOS, _CLASSES = 1024, 8
 
@@ -28,11 +30,22 @@ def _photo(index: int) -> Image.Image:
 
 def pack_photos(out: Path) -> None:
     with tempfile.TemporaryDirectory() as source:
-        for index in range(_PHOTOS):
-            path = Path(source, str(index % _CLASSES), f"{index}.jpg")
-            path.parent.mkdir(exist_ok=True)
-            _photo(index).save(path, quality=92)
+        write_photos(Path(source), _PHOTOS)
         pack = [sys.executable, "-m", "dalisuite", "pack", source]
         subprocess.run([*pack, str(out / "photos")], check=True)
         resized = ["--size", "256x256", "--encoding", "raw"]
         subprocess.run([*pack, str(out / "photos-resized"), *resized], check=True)
+
+
+def write_photos(folder: Path, count: int, size: tuple[int, int] | None = None) -> None:
+    """With a `size`, they are enlarged and get a sensor's grain: 2.5 MB at 12 megapixels."""
+    shape = (*(size or (0, 0))[::-1], 3)
+    grain = Image.fromarray(np.random.default_rng(0).integers(0, 10, shape, np.uint8))
+
+    def write(index: int) -> None:
+        path, photo = folder / str(index % _CLASSES) / f"{index}.jpg", _photo(index)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        (ImageChops.add(photo.resize(size), grain) if size else photo).save(path, quality=92)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(write, range(count)))

@@ -2,7 +2,7 @@
 
 from dalisuite.cli.inside import Rest
 
-_TABLES = {"bench_loaders": "loaders.tsv", "bench_training": "training.tsv"}
+_TABLES = {f"bench_{name}": f"{name}.tsv" for name in ("loaders", "training", "pretrained")}
 
 
 def bench(arguments: Rest = None) -> None:

@@ -21,6 +21,9 @@ def pack(
     ],
     out: Annotated[Path, Argument(help="A new folder, an empty one, or an earlier pack.")],
     size: Annotated[str | None, Option(metavar="HxW", help="Resize every image.")] = None,
+    shorter_side: Annotated[
+        int | None, Option(help="Scale larger images down to this, in proportion.")
+    ] = None,
     channels: Annotated[
         int | None, Option(metavar="1|3", help="Default: 1 if all images are grey, else 3.")
     ] = None,

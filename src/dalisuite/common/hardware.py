@@ -13,3 +13,14 @@ def driver() -> str:
     file = Path("/proc/driver/nvidia/version")
     found = file.exists() and re.search(r"\d+\.\d+(\.\d+)?", file.read_text())
     return found[0] if found else "none"
+
+
+def gpu_variables(xla_flags: str) -> dict[str, str]:
+    """What every process needs that has both JAX and DALI on a GPU."""
+    # DALI's threads synchronise the GPU, which ends a process that is capturing a CUDA graph.
+    no_graphs = "--xla_gpu_enable_command_buffer="
+    return {
+        "XLA_FLAGS": f"{xla_flags.removesuffix(no_graphs).strip()} {no_graphs}".strip(),
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # leave memory for DALI
+        "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # Paxml imports TensorFlow
+    }

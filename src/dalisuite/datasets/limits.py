@@ -1,7 +1,7 @@
-"""The largest input that packing accepts. docs/own-images.md states the same figures."""
+"""The largest input that packing accepts. docs/own-images.md states the same figures.
 
-MAX_PIXELS = 200_000_000
-"""In one image."""
+That of an image's pixels is in `formats.records`, since jobs need it too.
+"""
 
 MAX_RECORD_BYTES = 256 * 2**20
 """Of one image file, one record of a source, or one packed record."""

@@ -8,8 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from dalisuite.common.settings import Count, Listed, Number, Settings, Text, Whole, Word
 from dalisuite.common.text import suggestion
 from dalisuite.datasets.builtin import BUILTINS
-from dalisuite.datasets.limits import MAX_PIXELS
 from dalisuite.errors import InputError
+from dalisuite.formats.records import MAX_PIXELS
 
 PATH_KEYS = ("train", "test", "root", "labels", "test_labels")
 
@@ -34,6 +34,7 @@ class DatasetSpec(Settings):
     test: Text | None = None
     test_share: Number | None = Field(None, gt=0, lt=1)
     size: list[Count] | None = Field(None, min_length=2, max_length=2)
+    shorter_side: Count | None = None
     channels: Annotated[Literal[1, 3], BeforeValidator(lambda v: int(str(v)))] | None = None
     encoding: Literal["raw", "png", "jpeg"] | None = None
     skip_bad: bool = False
@@ -66,6 +67,8 @@ class DatasetSpec(Settings):
             raise ValueError("a built-in data set has a test split; remove `test` and `test_share`")
         if self.test and self.test_share:
             raise ValueError("give either a test source or a test share")
+        if self.size and self.shorter_side:
+            raise ValueError("give either `size` or `shorter_side`")
         if self.group_key and self.group_pattern:
             raise ValueError("give either `group_key` or `group_pattern`")
         if self.size and self.size[0] * self.size[1] > MAX_PIXELS:

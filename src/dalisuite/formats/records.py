@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import functools
 import io
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 KEY_DIGITS = 8
 MAX_SAMPLES = 10**KEY_DIGITS
+MAX_PIXELS = 200_000_000
 DEFAULT_TEST_SHARE = 0.2
 LARGEST_SMALL_SIDE = 256
 """Larger images count as photos: they are stored compressed, and cropped as they load."""
@@ -43,6 +46,8 @@ class Form:
     """How many of a deep image's bits are in use, or None for all."""
     channel_order: str | None = None
     """Of the raw pixels in the source."""
+    shorter_side: int | None = None
+    """Larger images are scaled down to it, in proportion."""
 
 
 def as_form(stored: dict[str, Any]) -> Form:
@@ -163,6 +168,7 @@ def as_picture(stored: bytes | np.ndarray) -> Image.Image:
     from PIL import Image
 
     if isinstance(stored, bytes):
+        Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit is lower
         return Image.open(io.BytesIO(stored))
     return Image.fromarray(stored[..., 0] if stored.shape[-1] == 1 else stored)
 
@@ -176,3 +182,23 @@ def open_records(folder: Path) -> Iterator[Any]:
     with lmdb.open(str(folder), readonly=True, lock=False, lib_version=0) as database:
         with database.begin() as transaction:
             yield transaction
+
+
+def write_lmdb(folder: Path, batches: Iterable[list[tuple[bytes, bytes]]]) -> None:
+    import lmdb
+
+    # The file stores its map size, which therefore follows from the records alone.
+    map_size = 2**20
+    try:
+        # DALI cannot open the files of LMDB 1.0.
+        with lmdb.open(
+            os.fsdecode(folder), map_size, lock=False, sync=False, mode=0o777, lib_version=0
+        ) as database:
+            for batch in batches:
+                map_size += 2**20 + sum(3 * len(record) + 128 for _, record in batch) >> 16 << 16
+                database.set_mapsize(map_size)
+                with database.begin(write=True) as transaction:
+                    transaction.cursor().putmulti(batch, append=True)
+    except lmdb.Error as error:
+        # LMDB reports the short write on a full disk as an I/O error.
+        raise OSError(errno.ENOSPC, str(error)) from None

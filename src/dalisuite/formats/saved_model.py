@@ -32,8 +32,9 @@ def preprocessing(manifest: Manifest, preprocess: Any, reader: str) -> dict[str,
     """What packing, and then evaluation with this `loading.Preprocess`, did to an image."""
     mean, std = preprocess.statistics(manifest.channels)
     forms = manifest.forms
-    last_size = next((list(form.size) for form in reversed(forms) if form.size), None)
-    size = last_size if preprocess.crop else manifest.shape[:2]
+    earlier = forms if forms[-1].shorter_side else forms[:-1]
+    last_size = next((f.size for f in reversed(forms) if f.size or f.shorter_side), None)
+    size = (last_size and list(last_size)) if preprocess.crop else manifest.shape[:2]
     packing = {"size": size, "channels": manifest.channels, "encoding": manifest.encoding}
     if forms[0].bit_depth:
         packing["bit_depth"] = forms[0].bit_depth
@@ -41,7 +42,7 @@ def preprocessing(manifest: Manifest, preprocess: Any, reader: str) -> dict[str,
         packing["channel_order"] = "bgr"
     return {
         "packing": packing,
-        **({"earlier": list(map(asdict, forms[:-1]))} if forms[:-1] else {}),
+        **({"earlier": list(map(asdict, earlier))} if earlier else {}),
         "resize": preprocess.shorter_side if preprocess.crop else None,
         "crop": preprocess.crop,
         "mean": [round(value / 255, 7) for value in mean.tolist()],

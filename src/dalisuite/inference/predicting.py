@@ -14,10 +14,9 @@ from typing import Any, NamedTuple
 from dalisuite.common.files import write_json
 from dalisuite.datasets.faults import Faults
 from dalisuite.datasets.samples import BadSample
-from dalisuite.datasets.store.writer import write_lmdb
 from dalisuite.datasets.unlabelled import Streamed, unlabelled_images
 from dalisuite.errors import InputError
-from dalisuite.formats.records import Manifest, encode_record, record_key
+from dalisuite.formats.records import Manifest, encode_record, record_key, write_lmdb
 from dalisuite.formats.saved_model import forms_in
 from dalisuite.inference.models import Model
 from dalisuite.inference.workers import Workers

@@ -7,6 +7,7 @@ import sys
 import time
 
 from dalisuite.common.files import value_sha256
+from dalisuite.common.hardware import gpu_variables
 from dalisuite.errors import InputError
 
 _PATIENCE_S = 600
@@ -37,10 +38,7 @@ def use_cpu(count: int) -> None:
 
 def use_gpus() -> None:
     os.environ["JAX_PLATFORMS"] = "cuda,cpu"  # DALI hands labels and ids over on the CPU
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # leave memory for DALI
-    os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"  # Paxml imports TensorFlow
-    # DALI's threads synchronise the GPU, which ends a process that is capturing a CUDA graph.
-    _add_xla_flag("--xla_gpu_enable_command_buffer=")
+    os.environ.update(gpu_variables(os.environ.get("XLA_FLAGS", "")))
 
 
 def _add_xla_flag(flag: str) -> None:

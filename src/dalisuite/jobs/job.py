@@ -42,6 +42,7 @@ class Settings:
     pretrained: str | None = None
     finetune: str | None = None
     class_weights: str | None = None
+    precision: str | None = None
     keep: str | None = None
     metric: str | None = None
 

@@ -1,13 +1,13 @@
 """What the indexed reader hands to DALI at each step: records, labels, ids and crops."""
 
-import io
 import itertools
+import struct
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from dalisuite.errors import InputError
 from dalisuite.loading import order
@@ -17,13 +17,15 @@ from dalisuite.loading.shard import Shard
 Feed = Iterator[tuple[Any, ...]]
 
 _READ_AHEAD = 3
+_SEGMENT = struct.Struct(">HHxHH")
+"""Of a JPEG: its marker and length, and in a frame the height and the width."""
 
 
 def feed_from(shard: Shard, records: MappedRecords, first_step: int, steps: int) -> Feed:
     """Endless records, labels, ids and any crops, for `steps` steps at a time."""
     coming: deque[tuple[np.ndarray, int]] = deque()
     for step in itertools.count(first_step, steps):
-        coming.append((_ids(shard, step, steps), step // shard.steps_per_epoch))
+        coming.append((ids_at(shard, step, steps), step // shard.steps_per_epoch))
         records.read_ahead(coming[-1][0])
         if len(coming) > _READ_AHEAD:
             ids, epoch = coming.popleft()
@@ -37,7 +39,7 @@ def places(shard: Shard, steps: np.ndarray) -> np.ndarray:
     return steps[:, None] * shard.batch_size + shard.shard_id * shard.rows + np.arange(shard.rows)
 
 
-def _ids(shard: Shard, first_step: int, steps: int) -> np.ndarray:
+def ids_at(shard: Shard, first_step: int, steps: int) -> np.ndarray:
     samples, parts = shard.manifest.samples, []
     epochs, positions = np.divmod(first_step + np.arange(steps), shard.steps_per_epoch)
     for epoch in range(epochs[0], epochs[-1] + 1):
@@ -59,11 +61,15 @@ def _crops(shard: Shard, images: Any, ids: np.ndarray, epoch: int) -> np.ndarray
 
 
 def _sides(shard: Shard, image: np.ndarray, sample: int) -> tuple[int, ...]:
+    """Pillow takes a hundred times as long over a header, and this runs on the training thread."""
     if not shard.is_encoded:
         return image.shape[:2]
-    try:
-        return Image.open(io.BytesIO(image.tobytes())).size[::-1]
-    except OSError:
-        raise InputError(
-            f"sample {sample} of {shard.folder} is damaged; pack the data again"
-        ) from None
+    with suppress(struct.error):
+        if image[:4].tobytes() == b"\x89PNG":
+            return struct.unpack_from(">II", image.data, 16)[::-1]
+        at, data = 2, image.data
+        while (segment := _SEGMENT.unpack_from(data, at))[0] >= 0xFF00:
+            if 0xFFC0 <= segment[0] <= 0xFFC2:  # a frame of a kind that packing keeps
+                return segment[2:]
+            at += 2 + segment[1]
+    raise InputError(f"sample {sample} of {shard.folder} is damaged; pack the data again")

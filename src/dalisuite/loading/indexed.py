@@ -17,7 +17,7 @@ from nvidia.dali import fn, pipeline_def
 from nvidia.dali.pipeline import DataNode
 
 from dalisuite.loading import pipelines
-from dalisuite.loading.feed import Feed, feed_from, places
+from dalisuite.loading.feed import Feed, feed_from, ids_at, places
 from dalisuite.loading.mapped import MappedRecords
 from dalisuite.loading.shard import Shard
 
@@ -35,8 +35,16 @@ class IndexedReader:
         self._records = MappedRecords(shards[0].folder, shards[0].manifest)
         self._iterators: dict[int, Any] = {}
         self._is_intact = False
+        self._replayed: tuple[np.ndarray, np.ndarray] | None = None
+
+    def replay(self, images: np.ndarray, labels: np.ndarray) -> None:
+        """From now on read nothing, and deliver the rows of these arrays in the same order."""
+        self._iterators.clear()
+        self._replayed = images, labels
 
     def open(self, state: dict[str, Any]) -> None:
+        if self._replayed:
+            return
         self._iterators.clear()
         self._shards = pipelines.fitted(self._shards, state)
         for shard in self._shards:
@@ -52,6 +60,8 @@ class IndexedReader:
         self._is_intact = True
 
     def draw(self, step: int) -> dict[int, dict[str, Any]]:
+        if self._replayed:
+            return {s.shard_id: _rows(s, step, *self._replayed) for s in self._shards}
         if not self._is_intact:  # an exception, even Ctrl-C, ends the generators that it passes
             self.open({"step": step})
         self._is_intact = False
@@ -69,6 +79,13 @@ class IndexedReader:
 
     def mask(self, shard: Shard, step: int) -> np.ndarray:
         return places(shard, np.array([step]))[0] < shard.manifest.samples
+
+
+def _rows(shard: Shard, step: int, images: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+    ids = ids_at(shard, step, 1)
+    one_hot = labels[ids, None] == np.arange(len(shard.manifest.classes))
+    encoded = one_hot.astype(np.float32) if shard.is_training else labels[ids]
+    return {"images": images[ids], "labels": encoded, "ids": ids}
 
 
 def _place_of(shard: Shard) -> str:

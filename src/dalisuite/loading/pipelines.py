@@ -46,14 +46,16 @@ def fitted(shards: Sequence[Shard], state: dict[str, Any]) -> list[Shard]:
     height, width = first.manifest.shape[:2]
     may_be_thin = not (height and width) or max(height, width) > THIN * min(height, width)
     cuts_thin = may_be_thin and bool(first.preprocess.crop) and not first.has_random_crops
+    # On a GPU, nvImageCodec 0.9 hands the region of a JPEG to the CPU, or crashes on it.
+    choices = {"cuts_thin": cuts_thin, "decodes_whole": first.on_gpu and first.has_random_crops}
     if state.keys() & {"shards", "draws"}:
-        cuts_thin = state.get("cuts_thin", False)
-    return [dataclasses.replace(shard, cuts_thin=cuts_thin) for shard in shards]
+        choices = {name: state.get(name, False) for name in choices}
+    return [dataclasses.replace(shard, **choices) for shard in shards]  # type: ignore[arg-type]
 
 
 def with_operators(position: dict[str, Any], shard: Shard) -> dict[str, Any]:
     """A position that holds checkpoints, with what `fitted` needs to know of them."""
-    return position | ({"cuts_thin": True} if shard.cuts_thin else {})
+    return position | {key: True for key in ("cuts_thin", "decodes_whole") if getattr(shard, key)}
 
 
 def fields(shard: Shard) -> list[str]:
@@ -86,7 +88,7 @@ def decode(records: DataNode, shard: Shard) -> DataNode:
 
 
 def decode_window(records: DataNode, corner: DataNode, size: DataNode, shard: Shard) -> DataNode:
-    if shard.is_encoded:  # decode nothing but the crop
+    if shard.is_encoded and not shard.decodes_whole:
         return fn.decoders.image_slice(records, corner, size, axes=[0, 1], **_decoder(shard))
     return fn.slice(decode(records, shard), corner, size, axes=[0, 1])
 

@@ -29,6 +29,8 @@ class Shard:
     threads: int
     cuts_thin: bool = False
     """Whether the pipeline has the operators that find the middle of a thin image."""
+    decodes_whole: bool = False
+    """Whether it decodes all of an image before a random crop."""
 
     @property
     def rows(self) -> int:

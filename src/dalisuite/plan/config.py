@@ -82,8 +82,9 @@ def _complete(experiment: dict[str, Any], given: Collection[str], where: str) ->
     experiment.setdefault("devices", experiment["processes"])
     framework = experiment["framework"]
     experiment.setdefault("parallelism", "jit" if framework == "flax" else "pmap")
-    if experiment.get("keep") == "last":  # the default, which is no part of a run's name
-        del experiment["keep"]
+    for key, default in (("keep", "last"), ("precision", "float32")):  # no part of a run's name
+        if experiment.get(key) == default:
+            del experiment[key]
     if "steps" in experiment:
         del experiment["epochs"]
     for kind in filter(experiment.__contains__, built_in.KINDS):

@@ -113,6 +113,7 @@ class Training(Experiment):
     momentum: UnderOne = 0.9
     weight_decay: Number = Field(0, ge=0)
     label_smoothing: UnderOne = 0
+    precision: Literal["float32", "bfloat16"] | None = None
     class_weights: Literal["balanced"] | None = None
     metric: Literal["accuracy", "balanced_accuracy"] | None = None
     min_balanced_accuracy: Share | None = None

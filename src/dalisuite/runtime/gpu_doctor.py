@@ -25,6 +25,9 @@ REMEDIES = {
     "step": "try another GPU or a newer driver, and report this table",
     "sum": "run again with NCCL_DEBUG=INFO; if NCCL_P2P_DISABLE=1 mends it, ask an administrator "
     "about the IOMMU and ACS",
+    "crops": "pack with `encoding: raw` and a `shorter_side`, and report this table",
+    "loader": "free the GPU's memory, and report this table",
+    "resnet50": "train with `precision: float32`, and report this table",
 }
 _PATIENCE_S = 300
 
@@ -42,10 +45,12 @@ def examine_gpus(images: Iterable[Image]) -> Iterator[Finding]:
         if why := misfit(image, capabilities):
             yield Finding(f"{image.name} image", "fail", why)
         else:
-            yield from try_image(image, "gpu", count)
+            yield from try_image(image, "gpu", count, has_resnet=image.name == "flax")
 
 
-def try_image(image: Image, backend: str, count: int) -> Iterator[Finding]:
+def try_image(
+    image: Image, backend: str, count: int, has_resnet: bool = False
+) -> Iterator[Finding]:
     with tempfile.TemporaryDirectory() as scratch:
         program = ["python3", "-m", "dalisuite.training.gpu_trials", backend, str(count), scratch]
         try:
@@ -54,7 +59,8 @@ def try_image(image: Image, backend: str, count: int) -> Iterator[Finding]:
             yield Finding(f"{image.name} image", "fail", str(error))
             return
         _pack_images(Path(scratch))
-        for trial, passed, text in outcomes(command):
+        trials = [trial for trial in REMEDIES if has_resnet or trial != "resnet50"]
+        for trial, passed, text in outcomes(command, trials):
             text = printable(" ".join(text.split())[:300])
             text = text if passed else f"{text}; {REMEDIES[trial]}"
             yield Finding(f"{image.name} {trial}", "ok" if passed else "fail", text)
@@ -62,9 +68,11 @@ def try_image(image: Image, backend: str, count: int) -> Iterator[Finding]:
                 return  # the others would fail for the same reason
 
 
-def outcomes(command: list[str], patience_s: int = _PATIENCE_S) -> Iterator[tuple[str, bool, str]]:
+def outcomes(
+    command: list[str], trials: Iterable[str], patience_s: int = _PATIENCE_S
+) -> Iterator[tuple[str, bool, str]]:
     """A trial may end or hang its process. The later ones then get another."""
-    waiting = list(REMEDIES)
+    waiting = list(trials)
     while waiting:
         limit = ["timeout", "--signal=KILL", str(patience_s)]  # it kills the whole process group
         done = subprocess.run(
@@ -93,12 +101,18 @@ def _pack_images(folder: Path) -> None:
     from dalisuite.datasets.packing import pack
     from dalisuite.datasets.spec import DatasetSpec
 
+    def save(source: str, index: int, image: Picture.Image, subsampling: str) -> None:
+        file = folder / source / str(index % 2) / f"{index}.jpg"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        image.save(file, quality=90, subsampling=subsampling)
+
     blocks = np.random.default_rng(0).integers(0, 256, (8, 9, 9, 3), np.uint8)
     for index, pixels in enumerate(blocks.repeat(7, axis=1).repeat(7, axis=2)):
-        file = folder / "source" / str(index % 2) / f"{index}.jpg"
-        file.parent.mkdir(parents=True, exist_ok=True)
-        Picture.fromarray(pixels).save(file, quality=90, subsampling="4:2:0")
-    for encoding in ("raw", "png", "jpeg"):
-        spec = DatasetSpec.parse({"train": str(folder / "source"), "encoding": encoding})
+        save("small", index, image := Picture.fromarray(pixels), "4:2:0")
+        for turn, subsampling in enumerate(("4:2:0", "4:4:4")):
+            save("large", 2 * index + turn, image.resize((500, 375)), subsampling)
+    packs = {name: ("small", name) for name in ("raw", "png", "jpeg")}
+    for name, (source, encoding) in (packs | {"photos": ("large", "jpeg")}).items():
+        spec = DatasetSpec.parse({"train": str(folder / source), "encoding": encoding})
         with contextlib.redirect_stderr(io.StringIO()):
-            pack(spec, folder / encoding, split=False, threads=1)
+            pack(spec, folder / name, split=False, threads=1)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from dalisuite.common.files import write_json
+from dalisuite.common.hardware import gpu_variables
 from dalisuite.paths import PACKAGE, cache_dir
 from dalisuite.runtime import apptainer, machine
 from dalisuite.runtime.build import ensure_image
@@ -55,6 +56,8 @@ def command_in(image: Image, program: Sequence[str], folders: Sequence[Path] = (
     flags = [f"--pwd={Path.cwd()}", *apptainer.binds([*tops, code, Path.cwd(), *folders])]
     if image.flavour != "cpu" and machine.visible_gpus():
         flags.append("--nv")
+        needed = gpu_variables(os.environ.get("APPTAINERENV_XLA_FLAGS", ""))
+        os.environ.update({f"APPTAINERENV_{name}": value for name, value in needed.items()})
     home = Path.home() if Path.home().is_dir() else Path.cwd()
     return [*apptainer.exec_command(path, *flags, home=home), *program]
 

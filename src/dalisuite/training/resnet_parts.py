@@ -8,7 +8,10 @@ import jax.numpy as jnp
 
 def masked_mean(values: jax.Array, mask: jax.Array, axis: str | None) -> jax.Array:
     """For each channel, over the real samples of all devices. `axis` names those under pmap."""
-    sums = (mask.astype(values.dtype) @ values.mean((1, 2)), mask.sum())
+    sums = (
+        jnp.matmul(mask.astype(values.dtype), values.mean((1, 2)), precision="highest"),
+        mask.sum(),
+    )
     total, count = jax.lax.psum(sums, axis) if axis else sums
     return total / count
 

@@ -17,7 +17,7 @@ from dalisuite.datasets.images.decoding import clean
 from dalisuite.datasets.limits import MAX_RECORD_BYTES
 from dalisuite.datasets.samples import BadSample
 from dalisuite.errors import InputError
-from dalisuite.formats.records import Form
+from dalisuite.formats.records import Form, as_picture
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:::PIL\..*")
 
@@ -177,3 +177,15 @@ def test_a_damaged_image_is_bad_or_is_stored_whole(format, data):
     except BadSample:
         return
     assert np.asarray(Image.open(io.BytesIO(result))).shape == (8, 8, 3)
+
+
+@pytest.mark.parametrize("kind, encoding", [("JPEG", "jpeg"), ("JPEG", None), ("PNG", "png")])
+def test_shorter_side_scales_larger_images_in_proportion_and_leaves_the_others(kind, encoding):
+    sizes = [(2000, 1000), (640, 1280), (80, 40)]
+    for number, size in enumerate(sizes):
+        put(f"large/a/{number}.img", encoded(Image.new("RGB", size, (200, 30, 90)), kind))
+    manifest = pack("large", shorter_side=80, encoding=encoding)
+    assert manifest.encoding == (encoding or "raw") and manifest.forms[-1].shorter_side == 80
+    stored = [as_picture(image) for image, _ in records()]
+    assert sorted(image.size for image in stored) == [(80, 40), (80, 160), (160, 80)]
+    assert all(abs(np.mean(image, (0, 1)) - (200, 30, 90)).max() < 3 for image in stored)

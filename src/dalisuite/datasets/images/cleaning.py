@@ -39,13 +39,16 @@ def choose_form(spec: DatasetSpec, samples: Iterable[Sample]) -> Form:
         except BadSample:
             continue
         height, width = size or (image.height, image.width)
+        scale = min(1, (spec.shorter_side or height) / min(height, width))
+        height, width = round(height * scale), round(width * scale)
         small = height * width <= _LARGEST_RAW
         if image.format in ("JPEG", "MPO") and (image.size == (width, height) or not small):
             votes["jpeg"] += 1
         else:
             votes["raw" if small else "png"] += 1
     commonest = max(("png", "jpeg", "raw"), key=votes.__getitem__)
-    return Form(size, spec.channels, spec.encoding or commonest, spec.bit_depth)
+    encoding = spec.encoding or commonest
+    return Form(size, spec.channels, encoding, spec.bit_depth, shorter_side=spec.shorter_side)
 
 
 def cleaned(samples: Iterable[Sample], form: Form, threads: int | None) -> Iterator[Cleaned]:

@@ -13,9 +13,10 @@ from dalisuite.datasets import places
 from dalisuite.datasets.images import depth
 from dalisuite.datasets.images.colours import as_seen, is_grey
 from dalisuite.datasets.kinds import impostor, unread
-from dalisuite.datasets.limits import MAX_PIXELS, MAX_RECORD_BYTES
+from dalisuite.datasets.limits import MAX_RECORD_BYTES
 from dalisuite.datasets.samples import BadSample, Unsized
-from dalisuite.formats.records import Form
+from dalisuite.formats.records import MAX_PIXELS, Form
+from dalisuite.formats.scaling import encoded, scaled_down
 
 # By EXIF orientation.
 _TURNS = {
@@ -111,9 +112,9 @@ def _undecodable(data: bytes, error: Exception) -> BadSample:
 
 
 def decode(
-    data: bytes | np.ndarray, size: tuple[int, int] | None = None, bit_depth: int | None = None
+    data: bytes | np.ndarray, least: int | None = None, bit_depth: int | None = None
 ) -> Decoded:
-    """`size` allows a JPEG to be decoded at a smaller scale, if that is still well above it."""
+    """A JPEG is decoded at a smaller scale, if its sides then still have `least` pixels."""
     levels = None
     if isinstance(data, np.ndarray):
         if data.dtype != np.uint8:
@@ -121,8 +122,8 @@ def decode(
         return Decoded(as_seen(open_image(data)), False, levels)
     image = open_image(data)
     try:
-        if size:
-            image.draft(None, (2 * max(size), 2 * max(size)))
+        if least:
+            image.draft(None, (least, least))
         if image.format == "PNG":  # loading alone checks neither the sums nor the end
             open_image(data).verify()
         shallow, levels = depth.load(image, data, bit_depth)
@@ -163,6 +164,7 @@ def is_in_form(image: object, form: Form) -> bool:
         and form.encoding == "raw"
         and image.shape[2] == (form.channels or 1)
         and form.size in (None, image.shape[:2])
+        and min(image.shape[:2]) <= (form.shorter_side or MAX_PIXELS)
     )
 
 
@@ -170,34 +172,34 @@ def clean(data: bytes | np.ndarray, form: Form) -> Stored:
     if isinstance(data, np.ndarray) and is_in_form(data, form):
         return Stored(data, data.shape[:2])
 
-    image, is_plain_jpeg, levels = decode(data, form.size, form.bit_depth)
+    mode = "RGB" if form.channels == 3 else "L"
+    if isinstance(data, bytes) and (size := _size_if_kept(data, mode, form)):
+        return Stored(data, size)
+
+    least = 2 * max(form.size) if form.size else form.shorter_side
+    image, _, levels = decode(data, least, form.bit_depth)
     if form.channels is None and not is_grey(image):
         raise ColourFound
-    mode = "RGB" if form.channels == 3 else "L"
+    image = scaled_down(image, form.shorter_side) if form.shorter_side else image
     height, width = form.size or (image.height, image.width)
-    if is_plain_jpeg and form.encoding == "jpeg":
-        if (image.mode, image.size) == (mode, (width, height)):
-            return Stored(data, (height, width))
-
     if form.encoding == "jpeg" and max(height, width) > _MAX_JPEG_SIDE:
         raise BadSample(f"has a side past JPEG's limit of {_MAX_JPEG_SIDE:,}; set a size")
     if image.size != (width, height):
         image = image.resize((width, height), Image.Resampling.BICUBIC)
     if image.mode != mode:
         image = image.convert(mode)
-    stored = _encode(image, form.encoding)
+    stored = encoded(image, form.encoding)
     if memoryview(stored).nbytes > MAX_RECORD_BYTES:  # type: ignore[arg-type]
         raise BadSample(f"packs to more than the limit of {MAX_RECORD_BYTES >> 20} MiB; set a size")
     return Stored(stored, (height, width), levels)
 
 
-def _encode(image: Image.Image, encoding: str) -> bytes | np.ndarray:
-    if encoding == "raw":
-        return np.asarray(image).reshape(image.height, image.width, -1)
-    image.info = {}  # Pillow would carry profiles and comments over
-    stream = io.BytesIO()
-    if encoding == "png":
-        image.save(stream, "PNG", compress_level=3)
-    else:
-        image.save(stream, "JPEG", quality=95, subsampling="4:4:4")
-    return stream.getvalue()
+def _size_if_kept(data: bytes, mode: str, form: Form) -> tuple[int, int] | None:
+    """Of a JPEG that can be stored as it is. Decoding it at an eighth still reads every byte."""
+    if form.encoding != "jpeg":
+        return None
+    header = open_image(data)
+    size = header.height, header.width
+    fits = form.size in (None, size) and min(size) <= (form.shorter_side or MAX_PIXELS)
+    is_jpeg = header.format in ("JPEG", "MPO") and header.mode == mode
+    return size if fits and is_jpeg and decode(data, least=1).is_plain_jpeg else None

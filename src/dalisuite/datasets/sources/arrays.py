@@ -9,7 +9,7 @@ from typing import IO
 import numpy as np
 
 from dalisuite.common.text import some
-from dalisuite.datasets.limits import MAX_PIXELS, MAX_RECORD_BYTES
+from dalisuite.datasets.limits import MAX_RECORD_BYTES
 from dalisuite.datasets.names import column_key
 from dalisuite.datasets.places import Place, check_unpacked_size, children, head, on_disk, unpacked
 from dalisuite.datasets.samples import BadSample, NoLabel, Sample, Samples, Source
@@ -17,7 +17,7 @@ from dalisuite.datasets.sources.labels import class_name, marked
 from dalisuite.datasets.sources.splits import role_of
 from dalisuite.datasets.spec import DatasetSpec
 from dalisuite.errors import InputError
-from dalisuite.formats.records import MAX_SAMPLES
+from dalisuite.formats.records import MAX_PIXELS, MAX_SAMPLES
 
 _NAMED_LIKE_LABELS = re.compile(r"label|target|class|(?<![a-z])y(?:train|test|val|(?![a-z]))", re.I)
 

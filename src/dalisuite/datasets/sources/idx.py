@@ -8,12 +8,12 @@ from typing import IO
 import numpy as np
 
 from dalisuite.datasets.kinds import impostor
-from dalisuite.datasets.limits import MAX_PIXELS, MAX_RECORD_BYTES, MAX_UNPACKED_BYTES
+from dalisuite.datasets.limits import MAX_RECORD_BYTES, MAX_UNPACKED_BYTES
 from dalisuite.datasets.places import Place, children, head, unpacked
 from dalisuite.datasets.samples import Sample, Samples, Source
 from dalisuite.datasets.sources.labels import declared_name
 from dalisuite.errors import InputError
-from dalisuite.formats.records import MAX_SAMPLES
+from dalisuite.formats.records import MAX_PIXELS, MAX_SAMPLES
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 

@@ -1,13 +1,10 @@
 """Write one split: `data.mdb`, the origins and the manifest."""
 
 import dataclasses
-import errno
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-import lmdb
 import numpy as np
 
 from dalisuite.common.files import file_sha256, write_json
@@ -15,7 +12,7 @@ from dalisuite.datasets.console import progress
 from dalisuite.datasets.origins import GROUPS, ORIGINS
 from dalisuite.datasets.store.order import shuffled
 from dalisuite.datasets.store.spool import Spool
-from dalisuite.formats.records import Manifest, record_key
+from dalisuite.formats.records import Manifest, record_key, write_lmdb
 
 _TRANSACTION_BYTES = 4 * 2**20
 
@@ -66,21 +63,3 @@ def _batches(
             yield batch
             batch, size = [], 0
     yield batch
-
-
-def write_lmdb(folder: Path, batches: Iterable[list[tuple[bytes, bytes]]]) -> None:
-    # The file stores its map size, which therefore follows from the records alone.
-    map_size = 2**20
-    try:
-        # DALI cannot open the files of LMDB 1.0.
-        with lmdb.open(
-            os.fsdecode(folder), map_size, lock=False, sync=False, mode=0o777, lib_version=0
-        ) as database:
-            for batch in batches:
-                map_size += 2**20 + sum(3 * len(record) + 128 for _, record in batch) >> 16 << 16
-                database.set_mapsize(map_size)
-                with database.begin(write=True) as transaction:
-                    transaction.cursor().putmulti(batch, append=True)
-    except lmdb.Error as error:
-        # LMDB reports the short write on a full disk as an I/O error.
-        raise OSError(errno.ENOSPC, str(error)) from None

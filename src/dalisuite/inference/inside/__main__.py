@@ -36,7 +36,6 @@ def main(step: str, scratch: Path, folder: Path, arguments: list[str], answers: 
 if __name__ == "__main__":
     step, scratch, folder, *arguments = sys.argv[1:]
     os.environ.update(HOME=scratch, XDG_CACHE_HOME=scratch, ORT_DISABLE_TELEMETRY="1")
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # leave memory for DALI
     with open(os.dup(1), "w") as answers, reported():
         os.dup2(2, 1)  # a user's model may print
         main(step, Path(scratch), Path(folder), arguments, answers)

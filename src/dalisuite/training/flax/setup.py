@@ -16,6 +16,7 @@ from dalisuite.training.flax.optimizers import build_optimizer
 from dalisuite.training.flax.steps import State, Steps, axis_of, make_steps
 from dalisuite.training.harness import own_code
 from dalisuite.training.harness.model_trial import try_model
+from dalisuite.training.precision import arithmetic
 
 # For what runs once. One quick compilation, where eager code needs one for each shape.
 _jit_once = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
@@ -29,8 +30,18 @@ def set_up(job: Job, layout: dict[str, Any]) -> tuple[Steps, State]:
     )
     if job.frozen_features:
         model_input = jax.numpy.asarray
+    if job.settings.precision:
+        network = narrow_in_training(network, job.settings.precision)
     smoothing, weights = job.settings.label_smoothing, job.class_weights
     return make_steps(network, optimizer, model_input, smoothing, layout, job.seed, weights), state
+
+
+def narrow_in_training(network: Network, precision: str) -> Network:
+    def apply(variables: State, images: jax.Array, mask: jax.Array, key: jax.Array | None) -> Any:
+        with arithmetic(None if key is None else precision):
+            return network.apply(variables, images, mask, key)
+
+    return dataclasses.replace(network, apply=apply)
 
 
 def _pretrained(

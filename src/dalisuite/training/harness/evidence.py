@@ -43,7 +43,8 @@ class Evidence:
             self._trace.drawn(batch)
         elif passes == 0:
             self._trace.evaluated(split, batch)
-        if position == 0 and (passes + 1).bit_count() == 1:
+        has_pixels = batch.images.ndim > batch.ids.ndim  # a head that has its features needs none
+        if has_pixels and position == 0 and (passes + 1).bit_count() == 1:
             start = time.perf_counter()
             self._audits[split].compare(batch)
             self._audit_s += time.perf_counter() - start

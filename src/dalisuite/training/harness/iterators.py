@@ -15,7 +15,7 @@ from dalisuite.loading import (
 )
 from dalisuite.loading.augmentations import AUGMENTATIONS
 from dalisuite.loading.trial import DrawWarning
-from dalisuite.training.harness import own_code
+from dalisuite.training.harness import own_code, working_copy
 
 
 def open_split(job: Job, split: str, **layout: Any) -> Any:
@@ -29,7 +29,7 @@ def open_split(job: Job, split: str, **layout: Any) -> Any:
 
 
 def _of_images(job: Job, split: str, **layout: Any) -> BatchIterator:
-    settings, folder = job.settings, job.splits[split]
+    settings, folder = job.settings, working_copy.folder_of(job, split)
     how = {"preprocess": Preprocess(**job.preprocess), "reader": settings.reader, **layout}
     if split != "train":
         return evaluation_iterator(folder, settings.batch_size, threads=job.threads, **how)

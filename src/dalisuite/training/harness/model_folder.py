@@ -17,6 +17,7 @@ from dalisuite.jobs.job import Job
 from dalisuite.jobs.reads import read_files
 from dalisuite.loading import Preprocess
 from dalisuite.training.harness.own_code import OWN_PACKAGE
+from dalisuite.training.harness.working_copy import manifest_of
 
 
 def save_model(job: Job, variables: dict[str, Any]) -> None:
@@ -45,7 +46,7 @@ def save_model(job: Job, variables: dict[str, Any]) -> None:
         model_args=job.settings.model_args,
         classes=job.manifest.classes,
         input_shape=list(job.image_shape),
-        preprocessing=saved_model.preprocessing(job.manifest, preprocess, job.settings.reader),
+        preprocessing=saved_model.preprocessing(manifest_of(job), preprocess, job.settings.reader),
         weights_sha256=file_sha256(scratch / saved_model.WEIGHTS),
         origin=_origin(job),
         backbone=job.pretrained and job.pretrained["backbone"],

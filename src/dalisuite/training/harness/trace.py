@@ -73,13 +73,13 @@ def _checksums(batch: Batch) -> list[jax.Array]:
     """On each shard's own device, so that no pixels move and no device waits for another."""
     arrays = (batch.ids, batch.images, batch.labels)
     if len(batch.ids.sharding.device_set) == 1:
-        return [_sample_checksums(*arrays)]
+        return [sample_checksums(*arrays)]
     shards = zip(*(array.addressable_shards for array in arrays), strict=True)
-    return [_sample_checksums(*(part.data for part in shard)) for shard in shards]
+    return [sample_checksums(*(part.data for part in shard)) for shard in shards]
 
 
 @jax.jit
-def _sample_checksums(ids: jax.Array, *arrays: jax.Array) -> jax.Array:
+def sample_checksums(ids: jax.Array, *arrays: jax.Array) -> jax.Array:
     """Sums of integers, which every backend and version works out alike."""
     columns = [ids.reshape(-1).astype(jnp.uint32)]
     for array in arrays:
@@ -89,6 +89,11 @@ def _sample_checksums(ids: jax.Array, *arrays: jax.Array) -> jax.Array:
         # A product carries low bits up and never high bits down, so fold those in first.
         columns.append(((values ^ values >> 16) * (places ^ places >> 15 | 1)).sum(1))
     return jnp.stack(columns, 1)
+
+
+def in_place_of_pixels(checksums: np.ndarray) -> np.ndarray:
+    """For each image, one number that has the same checksum as all of its pixels."""
+    return checksums ^ checksums >> 16
 
 
 def _joined(batches: list[list[jax.Array]]) -> list[bytes]:

@@ -14,6 +14,7 @@ from dalisuite.training.harness import own_code
 from dalisuite.training.harness.model_trial import try_model
 from dalisuite.training.loss import totals
 from dalisuite.training.paxml.models import MODELS, template_of
+from dalisuite.training.precision import arithmetic
 
 
 class Classifier(base_model.BaseModel):
@@ -22,6 +23,7 @@ class Classifier(base_model.BaseModel):
     preprocess: Preprocess = Preprocess()
     label_smoothing: float = 0.0
     class_weights: tuple[float, ...] = ()
+    precision: str | None = None
     takes_features: bool = False
     takes_mask: bool = False
 
@@ -32,7 +34,8 @@ class Classifier(base_model.BaseModel):
         inputs = input_batch.images
         if not self.takes_features:
             inputs = self.preprocess.model_input(inputs, self.channels)
-        return self.network(inputs, input_batch.mask) if self.takes_mask else self.network(inputs)
+        with arithmetic(None if self.do_eval else self.precision):
+            return self.network(inputs, *[input_batch.mask] * self.takes_mask)
 
     def compute_loss(self, predictions: jax.Array, input_batch: NestedMap) -> tuple[Any, Any]:
         sums, each = totals(predictions, input_batch, self.label_smoothing, self.class_weights)
@@ -51,6 +54,7 @@ def classifier_for(job: Job) -> pax_fiddle.Config:
         preprocess=Preprocess(**job.preprocess),
         label_smoothing=job.settings.label_smoothing,
         class_weights=job.class_weights,
+        precision=job.settings.precision,
         takes_features=bool(job.frozen_features),
         takes_mask=bool(job.pretrained),
     )

@@ -13,12 +13,15 @@ import numpy as np
 from dalisuite.jobs.job import Job
 from dalisuite.loading import Batch, BatchIterator, Preprocess
 from dalisuite.loading.placement import place
+from dalisuite.training.harness.trace import in_place_of_pixels, sample_checksums
+from dalisuite.training.precision import arithmetic
 from dalisuite.training.pretrained.finetuning import Finetuning
 
-Extract = Callable[[np.ndarray, Any], np.ndarray]
-"""From images, and the device to use, to their features."""
+Extract = Callable[[jax.Array, np.ndarray], Any]
+"""From one device's images, and which of them are wanted, to a row of features for each."""
 
-_extractors: dict[str, Extract] = {}
+_CPU_ROWS = 4
+_extractors: dict[tuple[str, str | None], Extract] = {}
 
 
 @dataclass(frozen=True)
@@ -27,17 +30,18 @@ class FeatureBatch(Batch):
 
 
 class WithFeatures:
-    """A `BatchIterator` that delivers `FeatureBatch`es. The pixels stay, for the audit."""
+    """A `BatchIterator` of `FeatureBatch`es. It reads no more images once it knows them all."""
 
     def __init__(self, iterator: BatchIterator, job: Job, layout: dict[str, Any]) -> None:
-        self._iterator, self._placement = (
-            iterator,
-            place(layout.get("devices"), layout.get("sharding")),
-        )
-        self.extract = _extractors.setdefault(job.name, extractor(job))  # one compilation
+        self._iterator = iterator
+        self._placement = place(layout.get("devices"), layout.get("sharding"))
+        precision = job.settings.precision if iterator.is_training else None
+        # The splits share a compilation.
+        self.extract = _extractors.setdefault((job.name, precision), extractor(job, precision))
         varies = job.settings.augment or iterator.preprocess.random_crop
         samples = 0 if iterator.is_training and varies else iterator.manifest.samples
-        self._is_known = np.zeros(samples, bool)
+        self._is_known, self._unknown = np.zeros(samples, bool), samples
+        self._labels, self._checksums = np.zeros(samples, np.int32), np.zeros(samples, np.uint32)
         shape = (samples or 1, Finetuning.of(job).backbone.features)
         # In a file without a name, since a million images have up to 8 GB of features.
         with tempfile.TemporaryFile(dir=job.folder.parent) as file:
@@ -59,46 +63,64 @@ class WithFeatures:
         return map(self._with_features, self._iterator.epoch())
 
     def _with_features(self, batch: Batch) -> Batch:
-        images, ids, mask = map(_by_device, (batch.images, batch.ids, batch.mask))
-        parts = {
-            shard: self._features(
-                images[device], np.ravel(ids[device]), np.ravel(mask[device]), device
-            )
-            for device, shard in self._placement.shard_of.items()
-        }
+        ids = {device: np.ravel(part) for device, part in _by_device(batch.ids).items()}
+        if not len(self._is_known):
+            images, masks = map(_by_device, (batch.images, batch.mask))
+            found = {
+                device: self.extract(images[device], np.ravel(masks[device])) for device in ids
+            }
+        else:
+            if self._unknown:
+                self._learn(batch, ids)
+            found = {device: np.asarray(self._known[ids[device]]) for device in ids}
+        parts = {shard: found[device] for device, shard in self._placement.shard_of.items()}
         return FeatureBatch(**vars(batch), features=self._placement.assemble(parts))
 
-    def _features(self, images: Any, ids: np.ndarray, mask: np.ndarray, device: Any) -> np.ndarray:
-        """Of one device's rows. Padding gets whatever is at hand, as it counts for nothing."""
-        keeps = len(self._is_known) > 0
-        features = np.array(self._known[ids if keeps else 0 * ids])
-        wanted = mask & ~self._is_known[ids] if keeps else mask
-        if wanted.any():
-            pixels = np.asarray(images).reshape(len(ids), *images.shape[-3:])
-            features[wanted] = self.extract(pixels[wanted], device)
-            if keeps:
-                self._known[ids[wanted]], self._is_known[ids[wanted]] = features[wanted], True
-        return features
+    def _learn(self, batch: Batch, ids: dict[Any, np.ndarray]) -> None:
+        images, labels, masks = map(_by_device, (batch.images, batch.labels, batch.mask))
+        wanted = {device: np.ravel(masks[device]) & ~self._is_known[ids[device]] for device in ids}
+        # Every device gets its work before the first is waited for.
+        started = {d: self.extract(images[d], rows) for d, rows in wanted.items() if rows.any()}
+        for device, features in started.items():
+            rows, own = wanted[device], np.asarray(labels[device]).reshape(len(ids[device]), -1)
+            new, sums = ids[device][rows], sample_checksums(ids[device], images[device])
+            self._known[new], self._is_known[new] = np.asarray(features)[rows], True
+            self._labels[new] = (own.argmax(1) if self.is_training else own[:, 0])[rows]
+            self._checksums[new] = np.asarray(sums)[rows, 1]
+            self._unknown -= len(new)
+        reader = self._iterator._reader
+        # Several processes would each come to know all images at another step, or never.
+        if not self._unknown and hasattr(reader, "replay") and jax.process_count() == 1:
+            reader.replay(in_place_of_pixels(self._checksums), self._labels)
 
 
 def _by_device(array: jax.Array) -> dict[Any, Any]:
     return {shard.device: shard.data for shard in array.addressable_shards}
 
 
-def extractor(job: Job) -> Extract:
+def extractor(job: Job, precision: str | None = None) -> Extract:
     tuning, preprocess = Finetuning.of(job), Preprocess(**job.preprocess)
     weights: dict[Any, Any] = {}
 
     @jax.jit
     def forward(weights: Any, images: jax.Array) -> jax.Array:
-        return tuning.backbone(weights, preprocess.model_input(images, job.image_shape[-1]))
+        images = images.reshape(-1, *images.shape[-3:])
+        with arithmetic(precision):
+            return tuning.backbone(weights, preprocess.model_input(images, job.image_shape[-1]))
 
-    def extract(images: np.ndarray, device: Any) -> np.ndarray:
+    def extract(images: jax.Array, wanted: np.ndarray) -> Any:
+        (device,) = images.devices()
         if device not in weights:
             weights[device] = jax.device_put(tuning.published, device)
+        if device.platform != "cpu":  # the pixels stay there, and nothing waits
+            return forward(weights[device], images)
         # One shape, so one compilation. A small one wastes little on the last few images.
-        size = 4 if device.platform == "cpu" else 64
-        padded = np.resize(images, (-(-len(images) // size), size, *images.shape[1:]))
-        return np.concatenate([forward(weights[device], part) for part in padded])[: len(images)]
+        pixels = np.asarray(images).reshape(-1, *images.shape[-3:])[wanted]
+        parts = np.resize(pixels, (-(-len(pixels) // _CPU_ROWS), _CPU_ROWS, *pixels.shape[1:]))
+        features = np.zeros((len(wanted), tuning.backbone.features), np.float32)
+        if len(pixels):
+            found = [forward(weights[device], part) for part in parts]
+            features[wanted] = np.concatenate(found)[: len(pixels)]
+        return features
 
     return extract
