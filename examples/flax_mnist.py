@@ -164,7 +164,8 @@ def main(train, test, logdir, seed, epochs, batch_size=200):
     training = make_iterator(train, is_training=True, batch_size=batch_size, seed=seed)
     testing = make_iterator(test, is_training=False, batch_size=batch_size, seed=seed)
     model = make_model(nnx.Rngs(seed))
-    optimizer = nnx.Optimizer(model, optax.sgd(0.1, momentum=0.9), wrt=nnx.Param)
+    clip = optax.clip_by_global_norm(2.0)  # at this rate, a deeper model would diverge without it
+    optimizer = nnx.Optimizer(model, optax.chain(clip, optax.sgd(0.1, momentum=0.9)), wrt=nnx.Param)
 
     logs, steps = Writer(logdir), epochs * len(training)
     for step in range(len(training), steps + 1, len(training)):

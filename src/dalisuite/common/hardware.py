@@ -1,4 +1,4 @@
-"""What Linux says of the processor and of NVIDIA's driver, on the host and in an image."""
+"""The processor and NVIDIA's driver, and what a GPU needs, on the host and in an image."""
 
 import re
 from pathlib import Path
