@@ -117,7 +117,7 @@ def test_a_checkpoint_of_a_newer_format_is_refused(tmp_path):
     saved.close()
     (position,) = tmp_path.glob("*/input/metadata")
     position.write_text(position.read_text().replace('"format_version": 1', '"format_version": 9'))
-    with pytest.raises(InputError, match="have format 9; upgrade"):
+    with pytest.raises(InputError, match="has format 9; upgrade"):
         Checkpoints(tmp_path).restore(or_else=state)
 
 
