@@ -18,6 +18,7 @@ autoapi_dirs = [str(Path(__file__).parent.parent / "src/dalisuite/loading")]
 autoapi_root = "api"
 autoapi_add_toctree_entry = False
 autoapi_options = ["members", "undoc-members", "imported-members"]
+suppress_warnings = ["autoapi.python_import_resolution"]  # of the packages that it is not given
 default_role = "literal"  # docstrings put code in single backticks
 maximum_signature_line_length = 80
 add_module_names = False

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 from PIL import Image
 from sklearn import metrics
-from working import Folder, table
+from working import Folder, draw_images, table
 
 CLASSES = {"sound": 54, "flawed": 12}
 SMALL = {"dataset": "tiles", "epochs": 2, "batch_size": 24, "model": "mlp"}
-# Nothing tells the classes apart, so a model can only learn their shares, or learn by heart.
-BEST = {"dataset": "tiles", "epochs": 5, "batch_size": 24, "validation": 0.3, "keep": "best"}
-BEST |= {"metric": "balanced_accuracy", "class_weights": "balanced", "learning_rate": 0.003}
+# The validation labels are swapped, so all that a model learns makes it worse there.
+BEST = {"dataset": "swapped", "epochs": 5, "batch_size": 8, "keep": "best", "learning_rate": 0.01}
+BEST |= {"metric": "balanced_accuracy", "class_weights": "balanced"}
 EXPERIMENTS = {
     "leaky": {**SMALL, "dataset": "shots", "epochs": 30},
     "folded": {**SMALL, "folds": 2, "metric": "balanced_accuracy"},
@@ -23,7 +23,9 @@ EXPERIMENTS = {
     "paxml": {**BEST, "framework": "paxml", "devices": 2},
 }
 EXPERIMENTS["folded"]["sweep"] = {"learning_rate": [0.001]}
+FOLDED = "folded.learning_rate-0.001"
 DATASETS = {"shots": {"train": "data"}, "tiles": {"train": "data", "group_pattern": r"/(\w+)-"}}
+DATASETS["swapped"] = {"train": "swapped"}
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +38,9 @@ def folder(tmp_path_factory):
             for shot, light in enumerate(random.uniform(200, 250, 4)):
                 file = folder.path / "data" / name / f"{name}{tile}-{shot}.png"
                 Image.fromarray(np.uint8(pattern * light + random.random((12, 12)) * 3)).save(file)
+    draw_images(folder.path / "swapped/train", {"a": 40, "b": 16})
+    draw_images(folder.path / "swapped/val", {"b": 8, "a": 8}, seed=1)
+    draw_images(folder.path / "swapped/test", {"a": 20, "b": 9}, seed=2, contrast=30)
     folder.printed = folder.run().stdout
     return folder
 
@@ -46,7 +51,7 @@ def test_twins_are_warned_of_and_shown_until_groups_keep_them_together(folder):
     assert float(rows["leaky"]["balanced_accuracy"]) > 0.9
     page = (folder.results / "report.html").read_text()
     assert page.count("each beside its twin") == 1 and "52 in 13 groups" in page
-    assert "on 13 test groups is not clearly above" in rows["flax"]["warnings"]
+    assert "on 13 test groups is not clearly above" in rows[f"{FOLDED}.fold-1"]["warnings"]
 
 
 def test_unequal_classes_bring_their_scores_to_the_terminal(folder):
@@ -62,15 +67,15 @@ def test_unequal_classes_bring_their_scores_to_the_terminal(folder):
 
 def test_a_floor_on_balanced_accuracy_fails_a_run_without_training_it_again(folder, tmp_path):
     other = folder.copy(tmp_path)
-    other.change("flax", min_balanced_accuracy=0.95)
+    other.change("folded", min_balanced_accuracy=0.95)
     before = other.ages("results/runs/*/*/run.json")
     other.run(code=1)
-    assert "balanced test accuracy" in other.rows()["flax"]["reason"]
+    assert "balanced test accuracy" in other.rows()[f"{FOLDED}.fold-1"]["reason"]
     assert other.ages("results/runs/*/*/run.json") == before
 
 
 def test_a_sweep_ranks_on_the_mean_of_the_folds(folder):
-    name = "folded.learning_rate-0.001"
+    name = FOLDED
     scores = [folder.record(f"{name}.fold-{n}")["scores"]["validation"][-1] for n in (1, 2)]
     balanced = [score["balanced_accuracy"] for score in scores]
     (ranked,) = table(folder.results, "sweep")
@@ -107,7 +112,7 @@ def test_the_best_weights_are_the_model_and_the_row(folder, name):
     assert (
         kept["step"] < int(row["steps"]) and float(row["validation_accuracy"]) == kept["accuracy"]
     )
-    done, figures = evaluated(folder, name, "results/data/tiles/test")
+    done, figures = evaluated(folder, name, "results/data/swapped/test")
     assert done.returncode == 0 and figures["accuracy"] == float(row["test_accuracy"])
     assert all(figures[key] == float(row[key]) for key in ("balanced_accuracy", "macro_f1"))
     (loss,) = (
