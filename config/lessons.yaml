@@ -53,6 +53,7 @@ experiments:
   lesson-07-photos:
     <<: *lesson
     notebook: examples/lessons/07_photos.py
+    devices: 2
 
   lesson-08-shards-on-disk:
     <<: *lesson

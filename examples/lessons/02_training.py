@@ -35,7 +35,8 @@ testing = digits(TEST, is_training=False, batch_size=100)
 print(len(training), "steps in an epoch")
 
 # %% [markdown]
-# A `for` loop over an iterator is one epoch, and `auto_reset` prepares the next when it ends.
+# A `for` loop over an iterator is one epoch, and a new loop starts the next. `auto_reset` also
+# starts it for code that only calls `next`.
 # `pad_last_batch` keeps the epochs apart, as [lesson 3](03_every_sample_once.py) explains.
 #
 # ## The model and the loop

@@ -23,7 +23,7 @@ from nvidia.dali.plugin.jax import data_iterator
 
 jax.config.update("jax_num_cpu_devices", 2)  # for a machine with no GPU
 TRAIN = os.environ.get("TRAIN", "../../results/data/lesson-digits/train")
-SAMPLES, DEVICES, ROWS = 5003, jax.device_count(), 64
+DEVICES, ROWS = jax.device_count(), 64
 
 
 def digits(shard_id, num_shards):
@@ -60,10 +60,13 @@ for shard in flat["images"].addressable_shards:
 #
 # Each shard pads its own last batch, so the copies are not all at the end. Of `n` samples, shard
 # `i` starts at sample `n * i // num_shards`. That gives each shard's size, and so its real rows.
-# This holds with shuffling too, and for DALI's other readers.
-
+# This holds with shuffling too, and for DALI's other readers. Take `n` from an iterator with one
+# shard, since the `size` of a sharded one includes padding.
 
 # %%
+SAMPLES = data_iterator(digits, **common)(shard_id=0, num_shards=1, batch_size=1).size
+
+
 def masked_epoch(iterator, samples):
     shard_sizes = np.diff(samples * np.arange(DEVICES + 1) // DEVICES)
     for step, batch in enumerate(iterator):

@@ -9,12 +9,14 @@ import random
 import tempfile
 from pathlib import Path
 
+import jax
 import matplotlib.pyplot as plt
 import numpy as np
 from nvidia.dali import fn
 from nvidia.dali.plugin.jax import data_iterator
 from PIL import Image, ImageDraw
 
+jax.config.update("jax_num_cpu_devices", 2)  # for a machine with no GPU
 folder = tempfile.TemporaryDirectory()
 random.seed(0)
 for name, corners in {"disc": 60, "square": 4, "triangle": 3}.items():
@@ -111,13 +113,44 @@ grey = show(batch)
 # %% [markdown]
 # ## On several devices
 #
-# Add `sharding=`, `shard_id`, `num_shards` and the mask, as in [lesson 4](04_several_devices.py).
-# One argument differs. `shuffle_after_epoch` already keeps each device on its shard, and DALI
-# refuses `stick_to_shard=True` beside it. So write `stick_to_shard=not is_training`.
+# Shard and mask as in [lesson 4](04_several_devices.py). Two things differ:
 #
+# - DALI refuses `stick_to_shard=True` beside `shuffle_after_epoch`, so set it only for testing.
+#   In training, a device gets other photos in each epoch but always as many, so the mask still fits.
+# - A photo's name is its path below `file_root`. Names differ in length, so pad them. An output
+#   whose samples differ in shape ends in the error `Assert on "IsDenseTensor()" failed`.
+
+# %%
+DEVICES, ROWS, SAMPLES = jax.device_count(), 5, len(list(Path(folder.name).glob("*/*.jpg")))
+sharding = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "batch"), jax.P("batch"))
+
+
+@data_iterator(output_map=["images", "names"], reader_name="photos", sharding=sharding)
+def sharded_photos(is_training, shard_id, num_shards):
+    files, _ = fn.readers.file(
+        file_root=folder.name,
+        name="photos",
+        shard_id=shard_id,
+        num_shards=num_shards,
+        shuffle_after_epoch=is_training,
+        stick_to_shard=not is_training,
+        pad_last_batch=True,
+    )
+    images = fn.random_resized_crop(fn.decoders.image(files, device="mixed"), size=64)
+    return images, fn.pad(fn.get_property(files, key="source_info"), shape=[256]).gpu()
+
+
+names, shard_sizes = [], np.diff(SAMPLES * np.arange(DEVICES + 1) // DEVICES)
+for step, rows in enumerate(sharded_photos(is_training=True, batch_size=DEVICES * ROWS)):
+    mask = (step * ROWS + np.arange(ROWS) < shard_sizes[:, None]).ravel()
+    names += [name.tobytes().rstrip(b"\0").decode() for name in np.asarray(rows["names"])[mask]]
+print(len(set(names)), "of", SAMPLES, "photos, such as", names[0])
+
+# %% [markdown]
 # ## Check
 
 # %%
 assert batch["images"].shape == centres["images"].shape == (24, 224, 224, 3)
 assert set(batch["labels"].tolist()) == {0, 1, 2}
 assert 0 < grey < 24 and grey_in_testing == 0
+assert len(names) == len(set(names)) == SAMPLES
