@@ -66,6 +66,8 @@ def _join(job: Job, coordinator: str, index: int, is_needed: bool) -> bool:
 
     if jax.__version_info__ < (0, 5):  # later versions choose Gloo themselves
         jax.config.update("jax_cpu_enable_gloo_collectives", True)
+    if job.backend == "cpu":  # Gloo's collectives can hang in a program from JAX's cache
+        jax.config.update("jax_enable_compilation_cache", False)
     processes = job.settings.processes
     jax.distributed.initialize(
         coordinator,
