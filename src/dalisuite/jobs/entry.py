@@ -1,6 +1,7 @@
 """The entry point of a job: choose devices, do the work, and write `run.json` last."""
 
 import argparse
+import faulthandler
 import os
 import sys
 import traceback
@@ -27,10 +28,14 @@ def main(work: Callable[[Job], dict[str, Any]]) -> None:
     if not {"APPTAINER_CONTAINER", "SINGULARITY_CONTAINER"} & os.environ.keys():
         raise InputError("training runs only inside its image; give snakemake --use-singularity")
 
+    faulthandler.enable()  # a crash in compiled code then leaves a traceback in the log
     job = Job.parse(arguments.job, arguments.threads, arguments.checkpoint_every)
     job.require_unchanged()
     os.environ.update({name: job.filled(text) for name, text in job.given.get("env", {}).items()})
     leads, processes = arguments.process == 0, job.given["processes"]
+    if job.backend == "cpu" and (processes > 1 or job.given["framework"] == "paxml"):
+        # With a program from that cache, a resumed job hangs in Gloo, or Paxml's old JAX crashes.
+        os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
     identity = run_folder.identity(job)
     is_needed = run_folder.begin(job, identity) if leads else True
     try:
@@ -66,8 +71,6 @@ def _join(job: Job, coordinator: str, index: int, is_needed: bool) -> bool:
 
     if jax.__version_info__ < (0, 5):  # later versions choose Gloo themselves
         jax.config.update("jax_cpu_enable_gloo_collectives", True)
-    if job.backend == "cpu":  # Gloo's collectives can hang in a program from JAX's cache
-        jax.config.update("jax_enable_compilation_cache", False)
     processes = job.settings.processes
     jax.distributed.initialize(
         coordinator,
