@@ -2,8 +2,8 @@
 
     with_timm.py head|all|predict WEIGHTS FOLDER...
 
-A FOLDER holds class folders, or the packs `train` and `validation` of a fold. The last line that
-is printed for it is JSON.
+WEIGHTS is a folder of `resources/weights/`. A FOLDER holds class folders, or the packs `train` and
+`validation` of a fold. Each gets a line of JSON.
 """
 
 import argparse
@@ -67,7 +67,9 @@ def fit(model: torch.nn.Module, data: Any, epochs: int, rate: float, workers: in
 
 def measure(folder: Path, options: argparse.Namespace) -> dict[str, float]:
     torch.manual_seed(0)
-    model = timm.create_model(f"local-dir:{options.weights}", pretrained=True, num_classes=0)
+    name = json.loads((options.weights / "weights.json").read_text())["name"].split("/")[-1]
+    file = {"file": str(options.weights / "model.safetensors")}
+    model = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=file, num_classes=0)
     config = timm.data.resolve_data_config({"img_size": options.crop}, model=model)
     centre = timm.data.create_transform(**config)
     train, held = (images(folder, split, centre) for split in ("train", "validation"))
