@@ -116,7 +116,7 @@ grey = show(batch)
 # Shard and mask as in [lesson 4](04_several_devices.py). Two things differ:
 #
 # - DALI refuses `stick_to_shard=True` beside `shuffle_after_epoch`, so set it only for testing.
-#   In training, a device gets other photos in each epoch but always as many, so the mask still fits.
+#   In training, a device gets other photos in each epoch, but as many, so the mask still fits.
 # - A photo's name is its path below `file_root`. Names differ in length, so pad them. An output
 #   whose samples differ in shape ends in the error `Assert on "IsDenseTensor()" failed`.
 
