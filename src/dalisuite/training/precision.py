@@ -26,6 +26,9 @@ def _narrow(bind: Callable[..., Any]) -> Callable[..., Any]:
         is_exact = "HIGHEST" in str(options["precision"])
         if is_exact or any(operand.dtype != jnp.float32 for operand in operands):
             return bind(*operands, **options)
+        if jax.__version_info__ < (0, 5) and jax.default_backend() == "cpu":
+            # Paxml's XLA scrambles a dense layer's bfloat16 gradient on a CPU, so only round.
+            return bind(*(jax.lax.reduce_precision(x, 8, 7) for x in operands), **options)
         options["preferred_element_type"] = None
         return bind(*(jnp.asarray(x, jnp.bfloat16) for x in operands), **options).astype("float32")
 
