@@ -135,8 +135,9 @@ def _watcher() -> Iterator[Row]:
 
     def wall_s(watch: bool) -> float:
         chosen = ["select=[flax-example]", f"experiments={{flax-example: {{watch: {watch}}}}}"]
-        _run("--forcerun", "train_flax", "--config", *chosen)
-        return float(tables.read_table(_WORK / "results", "performance")[0]["wall_s"])
+        record = "results/runs/flax-example/seed-0/run.json"
+        _run(record, "--forcerun", "train_flax", "--config", *chosen)
+        return json.loads((_WORK / record).read_bytes())["timing"]["wall_s"]
 
     watched, unwatched = _in_turns(lambda: wall_s(True), lambda: wall_s(False), repeats=5)
     yield "flax-example watched / unwatched", watched / unwatched, 1.05
