@@ -7,7 +7,7 @@ import numpy as np
 import optax
 import packed
 import pytest
-from flax import nnx
+from flax import linen, nnx
 
 from dalisuite.errors import InputError
 from dalisuite.loading import Batch, Preprocess, evaluation_iterator, training_iterator
@@ -16,7 +16,7 @@ from dalisuite.training.flax.networks import as_network
 from dalisuite.training.flax.setup import initial_state
 from dalisuite.training.flax.steps import axis_of, layout_for, make_steps
 from dalisuite.training.loss import totals
-from dalisuite.training.resnet_parts import convolve
+from dalisuite.training.resnet_parts import convolve, max_pool
 
 SIDE, OPTIMIZER = 8, optax.sgd(0.05, momentum=0.9)
 OWN = Path(__file__).parent.parent / "own"
@@ -139,6 +139,29 @@ def test_a_tiny_map_is_convolved_as_flax_does_it_but_by_a_product(side, kernel, 
     ours = jax.jit(lambda x: convolve(x, theirs.kernel[...], stride, is_training=True))
     np.testing.assert_allclose(ours(maps), theirs(maps), atol=1e-5)
     assert "convolution" not in ours.lower(maps).as_text()
+
+
+@pytest.mark.parametrize("side, kernel, stride", [(9, 3, 1), (10, 3, 2), (11, 1, 2), (12, 7, 2)])
+def test_the_cpus_quicker_gradients_are_those_of_flaxs_layers(side, kernel, stride, monkeypatch):
+    monkeypatch.setattr(jax, "device_count", lambda: 1)
+    draw = np.random.default_rng(0).normal
+    given = (
+        np.float32(draw(size=(3, side, side + 1, 2))),
+        np.float32(draw(size=(kernel, kernel, 2, 4))),
+    )
+
+    def ours(x, weights):
+        return (max_pool(nnx.relu(convolve(x, weights, stride, True)), True) ** 2).mean()
+
+    def theirs(x, weights):
+        layer = linen.Conv(4, (kernel, kernel), stride, kernel // 2, use_bias=False)
+        maps = nnx.relu(layer.apply({"params": {"kernel": weights}}, x))
+        return (nnx.max_pool(maps, (3, 3), (2, 2), ((1, 1), (1, 1))) ** 2).mean()
+
+    found, expected = (jax.jit(jax.value_and_grad(f, (0, 1))) for f in (ours, theirs))
+    assert "while" in found.lower(*given).as_text()
+    for a, b in zip(jax.tree.leaves(found(*given)), jax.tree.leaves(expected(*given)), strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-5)
 
 
 def test_class_weights_weigh_the_training_loss_and_not_the_score():

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from dalisuite.training.resnet_parts import convolve, masked_mean
+from dalisuite.training.resnet_parts import convolve, masked_mean, max_pool
 
 
 class MaskedBatchNorm(nnx.Module):
@@ -79,7 +79,7 @@ class ResNet(nnx.Module):
 
     def __call__(self, images: jax.Array, sample_mask: jax.Array) -> jax.Array:
         x = nnx.relu(self.stem(images, sample_mask))
-        x = nnx.max_pool(x, (3, 3), (2, 2), padding=((1, 1), (1, 1)))
+        x = max_pool(x, is_training=not self.stem.norm.use_running_average)
         for block in self.blocks:
             x = block(x, sample_mask)
         return self.head(x.mean((1, 2)))

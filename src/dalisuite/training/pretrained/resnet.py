@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from dalisuite.training.pretrained.backbone import Backbone, Training
-from dalisuite.training.resnet_parts import convolve, masked_mean
+from dalisuite.training.resnet_parts import convolve, masked_mean, max_pool
 
 
 def features(
@@ -17,9 +17,7 @@ def features(
         x = convolve(x, weights[f"{convolution}.weight"], stride, training is not None)
         return _batch_norm(weights, norm, x, training)
 
-    x = jax.nn.relu(layer(images, "conv1", "bn1", 2))
-    x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))  # after a ReLU, zeros never win
-    x = jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "VALID")
+    x = max_pool(jax.nn.relu(layer(images, "conv1", "bn1", 2)), training is not None)
     depth = 3 if "layer1.0.conv3.weight" in weights else 2
     for stage in (1, 2, 3, 4):
         blocks = (f"layer{stage}.{index}" for index in itertools.count())
