@@ -12,13 +12,14 @@ from dalisuite.formats.records import read_manifest
 from dalisuite.inference.inside.loading import load
 from dalisuite.loading import evaluation_iterator
 
-_BATCH_VALUES, _BATCH_IMAGES = 1 << 20, 256
+_VALUES_ON_CPU, _VALUES_ON_GPU, _BATCH_IMAGES = 1 << 20, 1 << 24, 256
 
 
 def guesser(folder: Path, top: int) -> Callable[[Path], list[Any]]:
     model = load(folder)
     shape, preprocess = model.description.input_shape, model.preprocess
-    most = max(1, min(_BATCH_IMAGES, _BATCH_VALUES // math.prod(shape)))
+    values = _VALUES_ON_CPU if jax.default_backend() == "cpu" else _VALUES_ON_GPU
+    most = max(1, min(_BATCH_IMAGES, values // math.prod(shape)))
 
     @jax.jit
     def best(weights: Any, images: jax.Array, truths: jax.Array) -> Any:
@@ -29,15 +30,13 @@ def guesser(folder: Path, top: int) -> Callable[[Path], list[Any]]:
 
     def guess(pack: Path) -> list[Any]:
         """For each image, the likeliest labels, their probabilities, and its own label's loss."""
-        guesses: dict[int, Any] = {}
-        rows, reader = (
-            min(most, read_manifest(pack).samples),
-            model.description.preprocessing["reader"],
-        )
+        rows = min(most, read_manifest(pack).samples)
+        reader, answers = model.description.preprocessing["reader"], []
         for batch in evaluation_iterator(pack, rows, preprocess=preprocess, reader=reader):
-            parts = (batch.ids, *best(model.weights, batch.images, batch.labels))
-            for sample, *found in zip(*(np.asarray(part).tolist() for part in parts), strict=True):
-                guesses[sample] = found  # padding repeats a sample
-        return [guesses[sample] for sample in sorted(guesses)]
+            answers.append((batch.ids, *best(model.weights, batch.images, batch.labels)))
+            jax.block_until_ready(answers[-3:-2])  # the device still has two batches to work on
+        columns = (np.concatenate(parts).tolist() for parts in zip(*answers, strict=True))
+        guesses = {sample: found for sample, *found in zip(*columns, strict=True)}
+        return [guesses[sample] for sample in sorted(guesses)]  # padding repeats a sample
 
     return guess
