@@ -3,18 +3,19 @@
 import itertools
 import zlib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
 from PIL import Image
 
-from dalisuite.formats.records import as_picture, decode_record, open_records
+from dalisuite.formats.records import as_picture, decode_record, open_records, read_manifest
 
 _SIDE, _BLUR = 24, 2
 _MOST_HELD, _MOST_TRAINING, _CHUNK = 1000, 200_000, 2000
 _NEIGHBOUR, _NEAR, _STANDS_OUT, _SAME = 10, 0.2, 0.2, 0.002
-_PAIRS = 6
+_PAIRS, _THREADS, _AT_ONCE = 6, 4, 32
 
 
 class Twins(TypedDict):
@@ -56,11 +57,13 @@ def _looks(folder: Path, most: int, chunk: int) -> Iterator[tuple[np.ndarray, np
     """Thumbnails less their blur, as vectors of length 1, and the images' checksums."""
     blur = np.exp(-0.5 * (np.subtract.outer(*[np.arange(_SIDE)] * 2) / _BLUR) ** 2)
     blur = (blur / blur.sum(1, keepdims=True)).astype(np.float32)
-    with open_records(folder) as records:
-        images = (
-            decode_record(record)[0] for _, record in itertools.islice(records.cursor(), most)
-        )
-        while some := [(_thumbnail(i), zlib.crc32(i)) for i in itertools.islice(images, chunk)]:
+    with open_records(folder) as records, ThreadPoolExecutor(_THREADS) as pool:
+        stored = (record for _, record in itertools.islice(records.cursor(), most))
+        looks: Iterator[tuple[np.ndarray, int]] = map(_look, stored)
+        if read_manifest(folder).holds_photos:  # on small images, threads only fight over the GIL
+            groups = iter(lambda: list(itertools.islice(stored, _AT_ONCE)), [])
+            looks = itertools.chain.from_iterable(pool.map(_look, group) for group in groups)
+        while some := list(itertools.islice(looks, chunk)):
             thumbnails = np.array([thumbnail for thumbnail, _ in some], np.float32)
             details = (thumbnails - blur @ thumbnails @ blur.T).reshape(len(some), -1)
             # A blank image gets no length, and so is like no other.
@@ -68,7 +71,8 @@ def _looks(folder: Path, most: int, chunk: int) -> Iterator[tuple[np.ndarray, np
             yield details / lengths, np.array([checksum for _, checksum in some])
 
 
-def _thumbnail(stored: bytes | np.ndarray) -> np.ndarray:
-    image = as_picture(stored)
+def _look(record: bytes) -> tuple[np.ndarray, int]:
+    image = as_picture(stored := decode_record(record)[0])
     image.draft("L", (4 * _SIDE, 4 * _SIDE))  # a JPEG is then decoded small
-    return np.asarray(image.convert("L").resize((_SIDE, _SIDE), Image.Resampling.BOX))
+    thumbnail = image.convert("L").resize((_SIDE, _SIDE), Image.Resampling.BOX)
+    return np.asarray(thumbnail), zlib.crc32(stored)
