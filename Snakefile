@@ -29,6 +29,6 @@ rule all:
     default_target: True
     input:
         runs=inputs.run_files(context),
-        tables=expand("results/tables/{table}.tsv", table=TABLES),
+        tables=TABLE_FILES,
         report="results/report.html",
         verdict="results/passed.txt",

@@ -77,7 +77,7 @@ def test_validation_data_is_held_out_of_training(finished):
     assert float(finished.rows()["net"]["validation_accuracy"]) > 0.6
 
 
-def test_a_deleted_or_edited_table_is_rebuilt_alone(folder):
+def test_a_deleted_or_edited_table_redoes_the_tables_alone(folder):
     accuracy, curves = (folder.results / f"tables/{name}.tsv" for name in ("accuracy", "curves"))
     true = accuracy.read_text()
     accuracy.write_text(true.replace("\t40\t", "\t41\t"))
@@ -85,8 +85,8 @@ def test_a_deleted_or_edited_table_is_rebuilt_alone(folder):
     before = folder.ages("results/**/*.*")
     assert not check_results(folder.results).passed
     folder.run()
-    assert changed(before, folder.ages("results/**/*.*")) == {accuracy, curves}
-    assert accuracy.read_text() == true
+    assert changed(before, folder.ages("results/**/*.*")) == set(accuracy.parent.iterdir())
+    assert accuracy.read_text() == true and curves.exists()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])

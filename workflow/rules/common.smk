@@ -9,6 +9,7 @@ with reported():
 
 # Host rules use $HOST_PYTHON, which runs Snakemake. Their `conda:` counts only with --use-conda.
 HOST = "../../envs/host.yaml"
+TABLE_FILES = expand("results/tables/{table}.tsv", table=TABLES)
 
 
 def ask(function):
@@ -25,4 +26,3 @@ wildcard_constraints:
     image="[^/]+",
     seed=r"0|[1-9]\d*",
     share=r"[\d.e-]+|[1-9]\d*of[1-9]\d*",
-    table="|".join(TABLES),

@@ -15,19 +15,20 @@ rule plan:
 
 
 rule table:
+    """Write all tables in one job, since starting Python takes longer than any of them."""
     input:
         plan="results/plan.json",
         surveys=ask(inputs.surveys),
         runs=ask(inputs.tabled_runs),
     output:
-        report("results/tables/{table}.tsv", caption="../report/table.rst", category="Tables"),
+        report(TABLE_FILES, caption="../report/table.rst", category="Tables"),
     log:
-        "logs/results/{table}.log",
+        "logs/results/table.log",
     localrule: True
     conda:
         HOST
     shell:
-        '"$HOST_PYTHON" -P -m dalisuite.results table {wildcards.table} 2> {log:q}'
+        '"$HOST_PYTHON" -P -m dalisuite.results table 2> {log:q}'
 
 
 rule report:

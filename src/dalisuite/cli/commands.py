@@ -1,5 +1,7 @@
 """The `dalisuite` command."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -185,6 +187,9 @@ _HAND_ON = {
 
 
 def main() -> None:
+    # Snakemake's imports make many objects that live on, and each collection would visit them all.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     name, *rest = sys.argv[1:] or [""]
     try:
         with reported():

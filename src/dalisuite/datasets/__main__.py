@@ -7,11 +7,6 @@ from typing import Any
 
 from dalisuite.common.text import suggestion
 from dalisuite.datasets.builtin import BUILTINS
-from dalisuite.datasets.builtin.download import download
-from dalisuite.datasets.fingerprint import fingerprint
-from dalisuite.datasets.packing import pack, summary
-from dalisuite.datasets.spec import DatasetSpec
-from dalisuite.datasets.store.holdout import Fold, hold_out
 from dalisuite.errors import InputError, reported
 
 
@@ -20,10 +15,6 @@ def _configured(file: Path, name: str | None) -> dict[str, Any]:
     if name not in datasets:
         raise InputError(f"{file} has no data set {name!r}; {suggestion(str(name), datasets)}")
     return datasets[name]
-
-
-def _share(text: str) -> float | Fold:
-    return Fold(*map(int, text.split("of"))) if "of" in text else float(text)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -46,7 +37,7 @@ def main(arguments: list[str] | None = None) -> None:
 
     step = steps.add_parser("hold-out", help="cut a packed split into OUT/train and OUT/validation")
     step.add_argument("packed", type=Path)
-    step.add_argument("--share", type=_share, required=True, help="such as 0.1, or the fold 2of5")
+    step.add_argument("--share", required=True, help="such as 0.1, or the fold 2of5")
     step.add_argument("--seed", type=int, default=0)
 
     for step in steps.choices.values():
@@ -55,10 +46,20 @@ def main(arguments: list[str] | None = None) -> None:
 
     with reported():
         if given.step == "download":
+            from dalisuite.datasets.builtin.download import download
+
             download(given.name, given.out, given.folder)
         elif given.step == "hold-out":
-            hold_out(given.packed, given.share, given.out, given.seed)
+            from dalisuite.datasets.store.holdout import Fold, hold_out
+
+            text = given.share
+            share = Fold(*map(int, text.split("of"))) if "of" in text else float(text)
+            hold_out(given.packed, share, given.out, given.seed)
         else:
+            from dalisuite.datasets.fingerprint import fingerprint
+            from dalisuite.datasets.packing import pack, summary
+            from dalisuite.datasets.spec import DatasetSpec
+
             spec = _configured(given.config, given.dataset) if given.config else given.spec
             manifests = pack(
                 DatasetSpec.parse(spec),

@@ -19,8 +19,9 @@ def main(arguments: list[str]) -> int:
         return 0
     verdicts = [judge(results, run) for run in read_plan(results)]
     match arguments:
-        case ["table", name]:
-            tables.write_table(results, name, verdicts)
+        case ["table"]:
+            for name in tables.TABLES:
+                tables.write_table(results, name, verdicts)
         case ["report"]:
             from dalisuite.results.report import write_report
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dalisuite.plan.origin import expectation
 from dalisuite.results import tables
 from dalisuite.results.gates import Verdict, judge
 from dalisuite.results.reasons import Gate, Reason
@@ -43,6 +42,8 @@ class Check:
 
 
 def check_results(results: Path, strict: bool = False) -> Check:
+    from dalisuite.plan.origin import expectation  # the report would wait for pydantic
+
     expected = expectation(results)
     verdicts = [judge(results, run, not expected.in_working_folder) for run in expected.runs]
     faults: dict[tuple[str, str], list[str]] = {}

@@ -169,9 +169,10 @@ def surveys(context: Context, wildcards: Any) -> list[str]:
 def tabled_runs(context: Context, wildcards: Any) -> list[str]:
     if context.plans:
         verdicts = [context.verdict(*run) for run in context.planner.selected]
-        faults = tables.disagreements(RESULTS, wildcards.table, verdicts).values()
-        output = f"results/tables/{wildcards.table}.tsv"
-        internals.redo(context.workflow, output, next(iter(faults), None))
+        for table in tables.TABLES:
+            faults = tables.disagreements(RESULTS, table, verdicts).values()
+            output = f"results/tables/{table}.tsv"
+            internals.redo(context.workflow, output, next(iter(faults), None))
     return run_files(context)
 
 

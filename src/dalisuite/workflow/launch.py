@@ -79,6 +79,8 @@ def parse(arguments: Sequence[str], default_config: Sequence[str] = ()) -> Reque
     # As an argument, this default would win over a profile's `jobs`.
     options.jobs = options.jobs or max(4, min(cores(), THREADS_PER_GPU * len(visible_gpus())))
     options.config = [*default_config, *(options.config or ())]
+    if options.executor in (None, "local"):  # the limit's timer would hold up the exit for a second
+        options.max_jobs_per_timespan = None
     if options.touch or options.executor == "touch":
         raise InputError(NO_TOUCH)
     asks_for_more = options.verbose or options.printshellcmds or options.debug_dag

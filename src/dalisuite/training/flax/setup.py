@@ -78,11 +78,11 @@ def _from_scratch(
 
 def initial_state(network: Network, optimizer: optax.GradientTransformation, seed: int) -> State:
     @_jit_once
-    def make(key: jax.Array) -> State:
-        variables = network.init(key)
+    def make() -> State:
+        variables = network.init(jax.random.key(seed))
         return {**variables, "optimizer": optimizer.init(variables["params"])}
 
-    return jax.device_get(make(jax.random.key(seed)))
+    return jax.device_get(make())
 
 
 def tried(
