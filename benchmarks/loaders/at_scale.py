@@ -8,6 +8,7 @@ Each figure comes from a new process, and leaves out its imports.
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import json
 import os
 import statistics
@@ -15,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -27,6 +29,7 @@ import dalisuite
 from dalisuite.common.files import file_sha256, write_json
 from dalisuite.formats.records import Manifest, encode_record, record_key
 from dalisuite.loading import Preprocess, training_iterator
+from dalisuite.loading.feed import feed_from
 
 SIZES, SHAPE, TURNS = (60_000, 6_000_000), (8, 8, 1), 3
 
@@ -80,6 +83,17 @@ def cold_epoch(folder: str, reader: str) -> float:
     return iterator.manifest.samples / (time.perf_counter() - start)
 
 
+def feed_ceiling(folder: str, batch_size: str) -> float:
+    """Records per second that one thread can offer to DALI, with their crops."""
+    how = Preprocess(crop=224, dtype="uint8")
+    iterator: Any = training_iterator(folder, int(batch_size), preprocess=how, reader="indexed")
+    feed = feed_from(iterator._shards[0], iterator._reader._records, 0, 1)
+    deque(iterator.epoch(), 0)
+    start = time.thread_time()
+    deque(itertools.islice(feed, 100), 0)
+    return 100 * int(batch_size) / (time.thread_time() - start)
+
+
 def alone(measure: Callable[..., Any], *arguments: object) -> Any:
     command = [sys.executable, "-B", __file__, "--measure", measure.__name__, *map(str, arguments)]
     variables = {**os.environ, "PYTHONPATH": str(Path(dalisuite.__file__).parents[1])}
@@ -105,6 +119,8 @@ def main(photos: list[str]) -> None:
     for name in photos:
         ours, stock = medians(cold_epoch, (name, "indexed"), (name, "caffe2"))
         print(f"{name}, cold: {ours:.0f} images/s, caffe2 {stock:.0f}, {ours / stock:.2f} times")
+        small, large = medians(feed_ceiling, (name, 64), (name, 256))
+        print(f"{name}, the feed alone: {small:.0f} records/s in 64s, {large:.0f} in 256s")
 
 
 if __name__ == "__main__":

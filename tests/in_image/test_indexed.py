@@ -1,5 +1,6 @@
 """What the indexed reader promises beyond the contract."""
 
+import io
 import itertools
 import json
 import socket
@@ -14,6 +15,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from PIL import Image
 
 import dalisuite
 from dalisuite.errors import InputError
@@ -232,6 +234,22 @@ def test_a_damaged_file_is_refused(tmp_path, kind, first_page):
 def test_both_readers_evaluate_on_the_same_pixels(root, kind):
     stock = evaluation_iterator(root / kind, 12, preprocess=KINDS[kind][1])
     np.testing.assert_equal(take(indexed(root, kind, make=evaluation_iterator), 2), take(stock, 2))
+
+
+def test_image_files_are_found_whole_with_their_labels_and_sides(tmp_path):
+    photos = [packed.photo(sample) for sample in range(6)]
+    files = [packed.encoded(photo, "jpeg") for photo in photos]
+    Image.fromarray(photos[0]).save(progressive := io.BytesIO(), "jpeg", progressive=True)
+    files[:2] = progressive.getvalue(), packed.encoded(photos[1], "png")
+    thumbnail = b"\xff\xe1\xff\xff" + files[5].ljust(0xFFFD)[:0xFFFD]
+    for index, extra in enumerate([thumbnail, b"\xff\xff", b"stray\xff\x00"], 2):
+        files[index] = files[index][:20] + extra + files[index][20:]
+    labels, ids = [0, 127, 128, 16383, 16384, 3], np.arange(6)
+    packed.write(tmp_path, files, labels, 16385, [None, None, 3], "jpeg")
+    records = MappedRecords(tmp_path, read_manifest(tmp_path))
+    images, found = records.read(ids)
+    assert (list(map(bytes, images)), found.tolist()) == (files, labels)
+    assert records.sides(ids).tolist() == [list(photo.shape[:2]) for photo in photos]
 
 
 def test_nothing_is_written_beside_the_data(root):

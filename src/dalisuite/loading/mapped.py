@@ -24,6 +24,8 @@ _MAGIC_AND_VERSION = (0xBEEFC0DE, 1)
 _PAGE_HEADER, _END_OF_SLOTS = 16, 12
 _NODE_FLAGS, _NODE_KEY, _NODE_VALUE = 4, 8, 8 + KEY_DIGITS
 _ON_OVERFLOW_PAGES = 1
+_FILE_TAGS, _BEFORE_LABEL = b"\x10\x04\x32", 6  # in a record, the bytes on both sides of a file
+_GROUPS = np.arange(5)  # of seven bits, in a varint
 _PLACE_VALUES = 10 ** np.arange(KEY_DIGITS - 1, -1, -1, dtype=np.int32)
 
 
@@ -44,16 +46,18 @@ class MappedRecords:
 
     def read(self, ids: np.ndarray) -> tuple[Any, np.ndarray]:
         """Images and int32 labels. Small raw images of one size come as one array."""
+        if self._manifest.encoding != "raw":
+            (firsts, ends, found), whole = self._files(ids), np.frombuffer(self._map, np.uint8)
+            return [whole[a:b] for a, b in zip(firsts.tolist(), ends.tolist(), strict=True)], found
         starts = self._locate(ids)
-        if self._manifest.encoding == "raw" and None not in self._manifest.shape:
+        if None not in self._manifest.shape:
             return self._gather(ids, starts)
         spans = zip(starts.tolist(), (starts + self._sizes[ids]).tolist(), strict=True)
         try:
             images, labels = zip(*(decode_record(self._map[a:b]) for a, b in spans), strict=True)
         except (DecodeError, ValueError, IndexError):
             raise self._damaged() from None
-        arrays = [np.frombuffer(i, np.uint8) if isinstance(i, bytes) else i for i in images]
-        return arrays, np.array(labels, np.int32)
+        return list(images), np.array(labels, np.int32)
 
     def read_ahead(self, ids: np.ndarray) -> None:
         """Have the kernel fetch these records from the disk, without waiting for them."""
@@ -64,14 +68,42 @@ class MappedRecords:
             before = start % mmap.PAGESIZE
             self._map.madvise(mmap.MADV_WILLNEED, start - before, before + size)
 
+    def sides(self, ids: np.ndarray) -> np.ndarray:
+        """Height and width of these image files. Pillow would take a hundred times as long."""
+        firsts, ends, _ = self._files(ids)
+        is_png = self._at(firsts, "S4") == b"\x89PNG"
+        sides = np.zeros((len(ids), 2), np.int64)
+        sides[is_png] = self._at(firsts[is_png, None] + [20, 16], ">u4")
+        rows, places = np.flatnonzero(~is_png), firsts[~is_png] + 2
+        while len(rows):  # along the segments of all JPEGs at once, each until its frame
+            marker, length, *own = self._at(places[:, None] + [0, 2, 5, 7], ">u2").T
+            self._require((places < ends[rows]).all())
+            sides[rows] = np.transpose(own)
+            goes_on = (marker < 0xFFC0) | (marker > 0xFFC2)  # packing keeps no other kind of frame
+            is_stray = (marker <= 0xFF00) | (marker == 0xFFFF)  # decoders pass over such bytes
+            rows, places = (
+                rows[goes_on],
+                (places + np.where(is_stray, 1, length.astype(int) + 2))[goes_on],
+            )
+        return sides
+
+    def _files(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Where each image file starts and ends, and its label. Protobuf would copy the files."""
+        _, tags = self._varints((starts := self._locate(ids)) + 1)
+        self._require((self._at(tags, f"S{len(_FILE_TAGS)}") == _FILE_TAGS).all())
+        sizes, firsts = self._varints(tags + len(_FILE_TAGS))
+        labels, ends = self._varints(firsts + sizes + _BEFORE_LABEL)
+        self._require((ends == starts + self._sizes[ids]).all())
+        return firsts, firsts + sizes, labels.astype(np.int32)
+
     def _gather(self, ids: np.ndarray, starts: np.ndarray) -> tuple[Any, np.ndarray]:
         """These records differ only in their pixels and in the label, a varint at their end."""
         header, label_at = self._raw_layout
         labels = self._labels_from_1[ids]
         if (new := labels == 0).any():
             self._require((self._at(starts[new], f"S{len(header)}") == header).all())
-            lengths = self._sizes[ids[new]].astype(np.int64) - label_at
-            found = self._varints(starts[new] + label_at, lengths)
+            found, ends = self._varints(starts[new] + label_at)
+            self._require((ends == starts[new] + self._sizes[ids[new]]).all())
             labels[new] = self._labels_from_1[ids[new]] = found + 1
         shape: Any = self._manifest.shape
         starts, pixels = starts + len(header), math.prod(shape)
@@ -89,14 +121,12 @@ class MappedRecords:
         white = encode_record(np.full(shape, 255, np.uint8), 0)
         return white[: white.rindex(b"\xff") + 1 - math.prod(shape)], len(white) - 1
 
-    def _varints(self, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        self._require(1 <= lengths.min() and lengths.max() <= 5)
-        values = np.zeros(len(starts), np.uint32)
-        for index in range(lengths.max()):
-            longer = lengths > index
-            group = self._at(starts[longer] + index, "u1") & 127
-            values[longer] |= group.astype(np.uint32) << np.uint32(7 * index)
-        return values
+    def _varints(self, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The value of each, and where it ends."""
+        groups = self._at(np.minimum(starts[:, None] + _GROUPS, len(self._map) - 1), "u1")
+        last = (groups < 128).argmax(1)
+        values = ((groups & 127) * (_GROUPS <= last[:, None])) @ 128**_GROUPS
+        return values, starts + last + 1
 
     def _locate(self, ids: np.ndarray) -> np.ndarray:
         """Where each record starts."""

@@ -4,6 +4,7 @@ Stored states rest on these values, so they come from integer arithmetic and not
 generators, whose streams may change.
 """
 
+import functools
 import math
 
 import numpy as np
@@ -19,8 +20,7 @@ def shuffled(places: np.ndarray, samples: int, seed: int, epoch: int) -> np.ndar
     # A Feistel network permutes a grid that is a little larger than the data set. Following a
     # cell's cycle until it is a sample again leaves a permutation of the samples.
     side = max(4, math.isqrt(samples - 1) + 1)
-    keys = _hash(_key("order", seed, epoch), np.arange(_ROUNDS * side))
-    turns = ((keys >> _HALF) % np.uint64(side)).astype(np.uint32).reshape(_ROUNDS, side)
+    turns = _turns(side, seed, epoch)
     ids = places.astype(np.uint32)
     outside = np.arange(len(ids))
     while len(outside):
@@ -40,6 +40,13 @@ def uniform(ids: np.ndarray, count: int, seed: int, epoch: int) -> np.ndarray:
     return bits / 2.0**32
 
 
+@functools.lru_cache(4)
+def _turns(side: int, seed: int, epoch: int) -> np.ndarray:
+    keys = _hash(_key("order", seed, epoch), np.arange(_ROUNDS * side))
+    return ((keys >> _HALF) % np.uint64(side)).astype(np.uint32).reshape(_ROUNDS, side)
+
+
+@functools.lru_cache(4)
 def _key(purpose: str, seed: int, epoch: int) -> np.uint64:
     return np.uint64(int(value_sha256([purpose, seed, epoch])[:16], 16))
 
