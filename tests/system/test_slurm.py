@@ -70,6 +70,7 @@ def test_jobs_get_their_gpus_whatever_the_login_node_has(
 
     assert [gpus for _, gpus in places("pair")] == ["0,1"]
     assert places("eight") == [(node, gpu) for node in ("n1", "n2") for gpu in "0123"]
+    assert "only the cpu backend" in folder.rows()["eight"]["reason"]
     (pair,), (eight,) = jobs_of(slurm, folder, "pair"), jobs_of(slurm, folder, "eight")
     assert (pair["NumNodes"], pair["NumCPUs"]) == ("1", "8")
     assert (eight["NumNodes"], eight["NumCPUs"], eight["Nice"]) == ("2", "32", "7")

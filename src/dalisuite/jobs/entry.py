@@ -80,4 +80,8 @@ def _join(job: Job, coordinator: str, index: int, is_needed: bool) -> bool:
         local_device_ids=list(range(job.settings.devices // processes)),
         coordinator_bind_address=coordinator,
     )
+    if (found := jax.default_backend()) != job.backend:  # JAX falls back without an error
+        raise InputError(
+            f"JAX has only the {found} backend here; `dalisuite doctor --gpu` says why"
+        )
     return bool(broadcast_one_to_all(is_needed))
