@@ -1,6 +1,5 @@
 """What the indexed reader hands to DALI at each step: records, labels, ids and crops."""
 
-import itertools
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
@@ -14,22 +13,34 @@ from dalisuite.loading.shard import Shard
 Feed = Iterator[tuple[Any, ...]]
 
 _READ_AHEAD = 3
+_FILES_TOGETHER = 384
 
 
 def feed_from(shard: Shard, records: MappedRecords, first_step: int, steps: int) -> Feed:
     """Endless records, labels, ids and any crops, for `steps` steps at a time."""
     coming: deque[tuple[np.ndarray, int]] = deque()
-    for step in itertools.count(first_step, steps):
-        coming.append((ids_at(shard, step, steps), step // shard.steps_per_epoch))
+    size = steps * shard.rows
+    for step, count in _runs(shard, first_step, steps):
+        coming.append((ids_at(shard, step, count), step // shard.steps_per_epoch))
         records.read_ahead(coming[-1][0])
         if len(coming) > _READ_AHEAD:
             ids, epoch = coming.popleft()
-            images, labels = records.read(ids)
-            if not shard.has_random_crops:
-                yield images, labels, ids
-                continue
-            sides = records.sides(ids) if shard.is_encoded else [i.shape[:2] for i in images]
-            yield images, labels, ids, _crops(shard, np.array(sides), ids, epoch)
+            fields = [*records.read(ids), ids]
+            if shard.has_random_crops:
+                sides = records.sides(ids) if shard.is_encoded else [i.shape[:2] for i in fields[0]]
+                fields.append(_crops(shard, np.array(sides), ids, epoch))
+            for row in range(0, len(ids), size):
+                yield tuple(field[row : row + size] for field in fields)
+
+
+def _runs(shard: Shard, step: int, steps: int) -> Iterator[tuple[int, int]]:
+    """The steps to read together. For a few image files, NumPy's calls cost more than its work."""
+    while True:
+        if shard.is_encoded:
+            left = shard.steps_per_epoch - step % shard.steps_per_epoch
+            steps = min(left, max(1, _FILES_TOGETHER // shard.rows))
+        yield step, steps
+        step += steps
 
 
 def places(shard: Shard, steps: np.ndarray) -> np.ndarray:
