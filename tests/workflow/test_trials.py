@@ -46,7 +46,7 @@ def outcomes(folder):
 
 def test_bisect_survives_a_kill_finds_the_release_and_blames_the_data(folder, index):
     search = ["bisect", NAME, "--good", "1.0", "--bad", "1.4", *CONFIG]
-    before, log = set(layers_dir().glob("trial-flax-*")), folder.path / "killed.log"
+    log = folder.path / "killed.log"
     with open(log, "w") as stream:
         first = subprocess.Popen(
             [CHECKOUT / "suite", *search], cwd=folder.path, env=os.environ | index, stdout=stream
@@ -62,7 +62,8 @@ def test_bisect_survives_a_kill_finds_the_release_and_blames_the_data(folder, in
     assert "began in the data that DALI delivered, at step 1" in done.stdout
     assert f"{NAME} 1.1 -> 1.2" in done.stdout and "1.4: regressed (known from" in done.stdout
     assert len(ages) == 3 and ages.items() <= folder.ages("results/trials/**/run.json").items()
-    assert set(layers_dir().glob("trial-flax-*")) <= before
+    built = [each.stem for each in folder.path.glob("logs/image/flax-*.log")]
+    assert len(built) == 4 and not any((layers_dir() / f"trial-{name}").exists() for name in built)
 
 
 @pytest.mark.slow
