@@ -3,6 +3,7 @@
 import http.server
 import shutil
 import socket
+import sys
 import threading
 from pathlib import Path
 
@@ -15,9 +16,10 @@ from dalisuite.common.files import file_sha256
 from dalisuite.formats import runs
 from dalisuite.plan.config import resolve
 from dalisuite.plan.planner import Planner
+from dalisuite.runtime import installers
 from dalisuite.runtime.build import ensure_image
 from dalisuite.runtime.images import choose_image
-from dalisuite.runtime.installers import Denied
+from dalisuite.runtime.installers import Unanswered
 from dalisuite.runtime.requirements import changes
 from dalisuite.runtime.resolver import lock_stacks
 from dalisuite.trials import axes, locking
@@ -143,9 +145,41 @@ def test_a_refused_login_is_no_missing_package(tmp_path, monkeypatch, status):
     with http.server.HTTPServer(("127.0.0.1", 0), Refusing) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("UV_INDEX", f"http://127.0.0.1:{server.server_port}/")
-        with pytest.raises(Denied, match=f"answered {status} .* credentials"):
+        with pytest.raises(Unanswered, match=f"answered {status} .* credentials"):
             tried(Planner(resolve({}), 0), f"{NAME}==1")
         server.shutdown()
+
+
+@pytest.fixture
+def crashes(tmp_path, monkeypatch):
+    """While this folder holds files, uv takes one away and crashes after doing its work."""
+    (folder := tmp_path / "crashes").mkdir()
+    (wrapper := tmp_path / "uv").write_text(
+        f'#!/bin/sh\n"{installers.tool("uv")}" "$@" || exit\n'
+        f'for file in "{folder}"/*; do rm "$file" 2>/dev/null && kill -SEGV $$; done; exit 0'
+    )
+    wrapper.chmod(0o755)
+    monkeypatch.setattr(installers, "tool", lambda _: str(wrapper))
+    return folder
+
+
+def test_a_crash_of_uv_is_never_blamed_on_the_stack(index, crashes):
+    locked = Planner(resolve({"select": ["flax-cnn"]}), 0)
+    (crashes / "once").touch()
+    assert tried(locked, f"{NAME}==0.1")[1] == {NAME: "none -> 0.1"}
+    assert not any(crashes.iterdir())
+    for name in ("once", "twice"):
+        (crashes / name).touch()
+    with pytest.raises(Unanswered, match="uv ended on a signal .*no fault of the packages"):
+        tried(locked, f"{NAME}==0.1")
+
+
+def test_a_package_that_a_crash_left_half_there_is_installed_whole(index, crashes):
+    install = ["pip", "install", f"--python={sys.executable}", "--target=site", NAME]
+    installers.run_uv(install)
+    Path(f"site/{NAME}.py").unlink()
+    (crashes / "once").touch()
+    assert installers.run_uv(install).returncode == 0 and Path(f"site/{NAME}.py").exists()
 
 
 def test_try_runs_a_wheel_and_a_commit_with_a_file(tmp_path, index):

@@ -3,9 +3,11 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 from dalisuite.common.files import file_sha256
 from dalisuite.errors import InputError
@@ -88,17 +90,29 @@ def installer_environment() -> dict[str, str]:
     return {**defaults, **inherited}
 
 
-class Denied(InputError):
+class Unanswered(InputError):
     """It says nothing of the packages that were asked for."""
 
 
-def require_access(messages: str) -> None:
-    """uv's own error for a refused login is that the package was not found."""
-    if status := re.search("401 Unauthorized|403 Forbidden", messages):
-        raise Denied(
+def run_uv(arguments: list[str], **options: Any) -> subprocess.CompletedProcess[str]:
+    """A failure that is returned is uv's answer about the packages."""
+    command, options = [tool("uv"), *arguments], {"env": installer_environment()} | options
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    if done.returncode == -signal.SIGSEGV:  # now and then, by a race in glibc's pthread_detach
+        command += ["--reinstall"] * ("install" in arguments)  # a package may be half there
+        done = subprocess.run(command, capture_output=True, text=True, **options)
+    if done.returncode < 0:
+        raise Unanswered(
+            f"uv ended on a signal ({signal.strsignal(-done.returncode)}), which is no fault of "
+            "the packages; run the command again"
+        )
+    # uv's own error for a refused login is that the package was not found.
+    if done.returncode and (status := re.search("401 Unauthorized|403 Forbidden", done.stderr)):
+        raise Unanswered(
             f"a package index answered {status[0]}, so its credentials are missing or wrong; "
             "give them in ~/.netrc, or in the address in UV_INDEX or UV_DEFAULT_INDEX"
         )
+    return done
 
 
 def uv_reason(messages: str) -> str:
@@ -112,10 +126,10 @@ def uv_reason(messages: str) -> str:
 def install(prefix: Path, conda_lock: Path, wheel_lock: Path, runs_at: str) -> None:
     """Fill `prefix` from two locks. `runs_at` is its path inside the image."""
     _create(tool("micromamba"), prefix, conda_lock, "--relocate-prefix", runs_at)
-    subprocess.run(
-        [tool("uv"), "pip", "install", "--quiet", "--python", str(prefix / "bin" / "python")]
+    done = run_uv(
+        ["pip", "install", "--quiet", "--python", str(prefix / "bin" / "python")]
         + ["--require-hashes", "--no-deps", "--compile-bytecode", "-r", wheel_lock.name],
         cwd=wheel_lock.parent,  # uv cuts the path of a requirements file at a space
-        env=installer_environment(),
-        check=True,
     )
+    sys.stderr.write(done.stderr)
+    done.check_returncode()

@@ -12,7 +12,7 @@ from dalisuite.errors import InputError
 from dalisuite.runtime import apptainer
 from dalisuite.runtime.cache import TRIAL_DOWNLOADS, building, discard, layers_dir, lock_of
 from dalisuite.runtime.images import LINKER, Image
-from dalisuite.runtime.installers import installer_environment, require_access, tool, uv_reason
+from dalisuite.runtime.installers import installer_environment, run_uv, uv_reason
 from dalisuite.runtime.outcomes import BadStack, StackOutcome
 from dalisuite.runtime.requirements import for_uv, hashes_in
 
@@ -45,8 +45,7 @@ def discard_layer(image: Image) -> None:
         if layer.is_dir():
             discard(layer)
     if installed := _difference(image)[0]:
-        command = [tool("uv"), "cache", "clean", "--quiet", *installed]
-        subprocess.run(command, env=_environment(image), capture_output=True)
+        run_uv(["cache", "clean", "--quiet", *installed], env=_environment(image))
 
 
 def _place(image: Image) -> Path:
@@ -101,17 +100,14 @@ def _install(image: Image, entries: dict[str, str], target: Path) -> None:
             address = f"{for_uv(wanted).partition('#')[0]}#sha256={hashes[0]}"
             lines[wanted.name] = f"{address} --hash=sha256:{hashes[0]}"
     has_commits = any(" @ git+" in line for line in entries.values())  # which have no hash
-    done = subprocess.run(
-        [tool("uv"), "pip", "install", "--quiet", "--color=never", "--target", str(target)]
+    done = run_uv(
+        ["pip", "install", "--quiet", "--color=never", "--target", str(target)]
         + [*image.uv_target, *["--require-hashes"] * (not has_commits), "--no-deps", "-r", "-"],
         input="".join(f"{line}\n" for line in [*wishes.options, *lines.values()]),
         env=_environment(image),
-        capture_output=True,
-        text=True,
     )
     sys.stderr.write(done.stderr)
     if done.returncode:
-        require_access(done.stderr)
         raise BadStack(StackOutcome.UNINSTALLABLE, uv_reason(done.stderr))
 
 

@@ -8,7 +8,14 @@ from pathlib import Path
 
 from dalisuite.common.files import write_text
 from dalisuite.errors import InputError
-from dalisuite.runtime.installers import installer_environment, tool
+from dalisuite.runtime.installers import installer_environment, run_uv, tool
+
+# Solve for an old machine without a GPU, so that the lock installs anywhere.
+_OLD_MACHINE = {
+    "CONDA_OVERRIDE_GLIBC": "2.28",
+    "CONDA_OVERRIDE_CUDA": "",
+    "CONDA_OVERRIDE_ARCHSPEC": "x86_64",
+}
 
 
 def relock(envs: Path, name: str, upgrade: bool = False) -> list[Path]:
@@ -25,13 +32,14 @@ def relock(envs: Path, name: str, upgrade: bool = False) -> list[Path]:
         if source.name.endswith(".conda.in"):  # what one flavour needs beyond the others
             _lock_conda(source, conda_lock.read_text().split(), upgrade)
             continue
-        _run(
-            [tool("uv"), "pip", "compile", str(source), "--output-file", str(written[-1])]
+        done = run_uv(
+            ["pip", "compile", str(source), "--output-file", str(written[-1])]
             + ["--generate-hashes", "--no-header", "--no-annotate", "--python-version", python]
             + ["--python-platform", "x86_64-manylinux_2_34"]
             + (["--override", str(overrides)] if overrides.exists() else [])
             + (["--upgrade"] if upgrade else [])
         )
+        _require_fit(done)
     return written
 
 
@@ -50,21 +58,18 @@ def _lock_conda(source: Path, base: list[str], upgrade: bool) -> str:
 
 def _solve(specs: list[str]) -> list[dict[str, str]]:
     with tempfile.TemporaryDirectory() as scratch:
-        answer = _run(
+        done = subprocess.run(
             [tool("micromamba"), "create", "--dry-run", "--json", "--prefix", f"{scratch}/env"]
             + ["--override-channels", "--channel", "conda-forge", *specs],
-            # Solve for an old machine without a GPU, so that the lock installs anywhere.
-            CONDA_OVERRIDE_GLIBC="2.28",
-            CONDA_OVERRIDE_CUDA="",
-            CONDA_OVERRIDE_ARCHSPEC="x86_64",
+            env=installer_environment() | _OLD_MACHINE,
+            capture_output=True,
+            text=True,
         )
-    return json.loads(answer)["actions"]["LINK"]
+    _require_fit(done)
+    return json.loads(done.stdout)["actions"]["LINK"]
 
 
-def _run(command: list[str], **variables: str) -> str:
-    environment = {**installer_environment(), **variables}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+def _require_fit(done: subprocess.CompletedProcess[str]) -> None:
     if done.returncode:
         cause = (done.stderr or done.stdout)[-2000:]
-        raise InputError(f"{Path(command[0]).name} found no set of versions that fit:\n{cause}")
-    return done.stdout
+        raise InputError(f"{Path(done.args[0]).name} found no set of versions that fit:\n{cause}")

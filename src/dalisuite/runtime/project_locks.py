@@ -1,7 +1,6 @@
 """Turn a project's `uv.lock` or `pylock.toml` into the lines of a requirements file."""
 
 import functools
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ import tomllib
 from packaging.markers import Marker
 
 from dalisuite.errors import InputError
-from dalisuite.runtime.installers import installer_environment, tool, uv_reason
+from dalisuite.runtime.installers import run_uv, uv_reason
 
 
 def holds(marker: Marker, python: str, groups: tuple[str, ...] = ()) -> bool:
@@ -77,13 +76,10 @@ def _of_uv_lock(text: str) -> list[str]:
         Path(scratch, "uv.lock").write_text(text, encoding="utf-8")
         project = f'[project]\nname = "{own}"\nversion = "0"' if own else "[tool.uv.workspace]"
         Path(scratch, "pyproject.toml").write_text(project, encoding="utf-8")
-        done = subprocess.run(
-            [tool("uv"), "export", "--color=never", "--no-header", f"--python={sys.executable}"]
+        done = run_uv(
+            ["export", "--color=never", "--no-header", f"--python={sys.executable}"]
             + options.split(),
             cwd=scratch,
-            env=installer_environment(),
-            capture_output=True,
-            text=True,
         )
     if done.returncode:
         raise InputError(uv_reason(done.stderr))

@@ -1,7 +1,6 @@
 """Ask the user's package index, through uv, for a stack's lock and for a package's releases."""
 
 import re
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -14,7 +13,7 @@ from packaging.version import Version
 from dalisuite.common.files import write_text
 from dalisuite.errors import InputError
 from dalisuite.runtime.images import Image
-from dalisuite.runtime.installers import installer_environment, require_access, tool, uv_reason
+from dalisuite.runtime.installers import run_uv, uv_reason
 from dalisuite.runtime.pins import listed
 from dalisuite.runtime.requirements import (
     DALI,
@@ -179,16 +178,12 @@ def _compile(image: Image, wanted: Sequence[str], options: Sequence[str]) -> str
     given = image.wishes.options
     if "--pre" in given and not any(each.startswith("--prerelease") for each in options):
         options = [*options, "--prerelease=allow"]  # uv passes over that line
-    done = subprocess.run(
-        [tool("uv"), "pip", "compile", "-", "--no-header", "--no-annotate", "--color=never"]
+    done = run_uv(
+        ["pip", "compile", "-", "--no-header", "--no-annotate", "--color=never"]
         + [*image.uv_target, *options],
         input="".join(f"{line}\n" for line in [*given, *wanted]),
-        env=installer_environment(),
-        capture_output=True,
-        text=True,
     )
     if done.returncode:
-        require_access(done.stderr)
         kind = Unresolvable if "No solution found" in done.stderr else InputError
         raise kind(uv_reason(done.stderr))
     return done.stdout

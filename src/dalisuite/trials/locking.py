@@ -11,7 +11,7 @@ from dalisuite.errors import InputError
 from dalisuite.paths import PROJECT
 from dalisuite.plan.planner import Planner
 from dalisuite.runtime.images import Image, with_packages
-from dalisuite.runtime.installers import Denied
+from dalisuite.runtime.installers import Unanswered
 from dalisuite.runtime.own_images import take_stock
 from dalisuite.runtime.pins import listed
 from dalisuite.runtime.requirements import family, parse_requirement, wheel_path, with_extras
@@ -49,7 +49,7 @@ def lock(choices: Sequence[Choice], locked: Planner) -> Stack:
 def _noting_refusal(stack: Stack, image: Image) -> Iterator[None]:
     try:
         yield
-    except Denied:
+    except Unanswered:
         raise
     except InputError as error:
         stack.refusals[image.name] = str(error)
