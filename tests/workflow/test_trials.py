@@ -7,7 +7,6 @@ import pytest
 from index import NAME, publish
 from working import CHECKOUT, QUICK, Folder, table, wait_until
 
-from dalisuite.runtime.cache import layers_dir
 from dalisuite.runtime.images import choose_image
 from dalisuite.runtime.requirements import changes
 from dalisuite.runtime.resolver import lock_stacks
@@ -62,8 +61,10 @@ def test_bisect_survives_a_kill_finds_the_release_and_blames_the_data(folder, in
     assert "began in the data that DALI delivered, at step 1" in done.stdout
     assert f"{NAME} 1.1 -> 1.2" in done.stdout and "1.4: regressed (known from" in done.stdout
     assert len(ages) == 3 and ages.items() <= folder.ages("results/trials/**/run.json").items()
-    built = [each.stem for each in folder.path.glob("logs/image/flax-*.log")]
-    assert len(built) == 4 and not any((layers_dir() / f"trial-{name}").exists() for name in built)
+    # The search frees the layers of 1.4, 1.2 and 1.1. That of 1.0 is the config's own, and stays.
+    *freed, kept = sorted(folder.path.glob("resources/images/*.layer"), key=os.path.exists)
+    assert len(freed) == 3 and not any(link.exists() for link in freed)
+    assert kept.exists() and not kept.readlink().name.startswith("trial-")
 
 
 @pytest.mark.slow
