@@ -1,0 +1,7 @@
+"""`python -m daliaudit`."""
+
+import sys
+
+from daliaudit.cli import main
+
+sys.exit(main())
