@@ -13,6 +13,8 @@ select:
   - lesson-11-peekable
   - lesson-12-paxml
   - lesson-13-dynamic-mode
+  - lesson-14-auditing
+  - lesson-15-profiling
 
 datasets:
   # 5,003 is a prime, so no batch size and no number of devices divides it.
@@ -62,6 +64,7 @@ experiments:
   lesson-09-own-source:
     <<: *lesson
     notebook: examples/lessons/09_own_source.py
+    watch: false  # it loses samples on purpose
 
   lesson-10-jax-function:
     <<: *lesson
@@ -80,3 +83,11 @@ experiments:
   lesson-13-dynamic-mode:
     <<: *lesson
     notebook: examples/lessons/13_dynamic_mode.py
+
+  lesson-14-auditing:
+    <<: *lesson
+    notebook: examples/lessons/14_auditing.py
+
+  lesson-15-profiling:
+    <<: *lesson
+    notebook: examples/lessons/15_profiling.py

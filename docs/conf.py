@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Any
 
 project = html_title = "dalisuite"
-extensions = ["myst_parser", "autoapi.extension"]
+extensions = ["myst_parser", "autoapi.extension", "sphinx.ext.napoleon", "sphinx_copybutton"]
 myst_heading_anchors = 4
 highlight_language = "text"
+copybutton_selector = "div:not(.highlight-text) > .highlight > pre"  # code, and not its output
 
 html_theme = "furo"  # it loads no font or script from the network
 html_static_path = ["site"]

@@ -1,103 +1,64 @@
 # %% [markdown]
-# # Flax from a DALI iterator
+# # Example: Flax on MNIST
 #
-# This program trains a digit classifier on every device that JAX has, from MNIST packed as PNG
-# records in a Caffe2 LMDB. `./suite run results/data/mnist-png/train/data.mdb` packs it.
+# This program trains a digit classifier on all of your GPUs, and scores it on every test image.
+# Without a GPU, dalisuite or `daliaudit run` runs it on the CPU.
+#
+# It reads MNIST as PNG records in a Caffe2 LMDB. In a clone of dalisuite,
+# `./suite run results/data/mnist-png/train/data.mdb` packs that.
 
 # %%
 import argparse
 import os
 
-# Without a GPU, JAX simulates two devices. It reads this variable when it starts.
-os.environ.setdefault("XLA_FLAGS", "--xla_force_host_platform_device_count=2")
-# DALI's threads synchronise the GPU, which would break XLA's capture of CUDA graphs.
-os.environ["XLA_FLAGS"] += " --xla_gpu_enable_command_buffer="
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave GPU memory for DALI
-
 import jax
-import lmdb
 import numpy as np
 import optax
 from flax import nnx
 from nvidia.dali import fn, types
-from nvidia.dali.plugin.jax import data_iterator
+from nvidia.dali.plugin.jax.clu import peekable_data_iterator
 from tensorboard.summary import Writer
 
-# %% [markdown]
-# ## The pipeline
-#
-# This is what happens to each device's share of the data.
-
-
-# %%
-def digits(path, is_training, shard_id, num_shards, has_gpu):
-    files, labels = read_shard(path, is_training, shard_id, num_shards)
-    images = fn.decoders.image(files, device="mixed" if has_gpu else "cpu", output_type=types.GRAY)
-    images = fn.crop_mirror_normalize(images, std=255.0, output_layout="HWC")
-    return images, fn.one_hot(labels, num_classes=10) if is_training else labels[0]
-
+# JAX must leave GPU memory for DALI, and capture no CUDA graphs while DALI's threads run.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_gpu_enable_command_buffer="
 
 # %% [markdown]
 # ## The iterator
 #
-# The reader's arguments make each epoch hold every sample once. With `devices=`, `data_iterator`
-# builds a pipeline for each device, and tells each its `shard_id` and `num_shards`.
-
+# With `sharding=`, DALI builds a pipeline for each device, and tells each its `shard_id` and
+# `num_shards`. A batch is a dict of arrays whose rows are spread over the devices.
 
 # %%
-def count(path):
-    with lmdb.open(path, readonly=True, lock=False) as database:
-        return database.stat()["entries"]
+sharding = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "batch"), jax.P("batch"))
 
 
-def read_shard(path, is_training, shard_id, num_shards):
-    shards = min(num_shards, count(path))  # DALI refuses an empty shard
-    return fn.readers.caffe2(
-        name="mnist",
+@peekable_data_iterator(output_map=["images", "labels"], reader_name="mnist", sharding=sharding)
+def digits(path, is_training, shard_id, num_shards):
+    files, labels = fn.readers.caffe2(
         path=path,
-        shard_id=shard_id * shards // num_shards,
-        num_shards=shards,
+        name="mnist",
+        shard_id=shard_id,
+        num_shards=num_shards,
         stick_to_shard=True,
-        random_shuffle=is_training,
-        initial_fill=count(path) // shards,  # shuffle the whole shard; the default mixes 1,024
-        tensor_init_bytes=1024,  # the default reserves 1 MB for each of those records
         pad_last_batch=True,  # without it, epochs run into each other and lose samples
+        random_shuffle=is_training,
+        initial_fill=60_000,  # shuffle all of MNIST; the default mixes 1,024 records at a time
+        tensor_init_bytes=1024,  # the default reserves 1 MB for each of those records
     )
-
-
-def make_iterator(path, is_training, batch_size, seed):
-    # The decorator gives each pipeline a GPU, unless the function takes `device_id` itself.
-    def on_gpu(shard_id, num_shards):
-        return digits(path, is_training, shard_id, num_shards, has_gpu=True)
-
-    def on_cpu(shard_id, num_shards, device_id):
-        return digits(path, is_training, shard_id, num_shards, has_gpu=False)
-
-    create = data_iterator(
-        on_gpu if jax.default_backend() == "gpu" else on_cpu,
-        output_map=["images", "labels"],
-        reader_name="mnist",
-        auto_reset=True,
-        devices=jax.devices(),
-    )
-    return create(batch_size=batch_size, seed=seed)
+    images = fn.decoders.image(files, device="mixed", output_type=types.GRAY)
+    return images / 255.0, labels[0].gpu()
 
 
 # %% [markdown]
-# DALI stacks the devices' batches, and fills each shard's last one with copies of a sample. `epoch`
-# joins them into one flat batch that is spread over the devices. It adds a mask of the real
-# samples, so that the copies count for nothing in the loss or the score.
+# DALI fills each shard's last batch with copies of a sample. The peekable iterator knows which rows
+# are real, and that mask keeps the copies out of the loss and the score.
 
 
 # %%
-def epoch(iterator, samples):
-    devices, rows = jax.devices(), iterator.batch_size
-    sharding = jax.NamedSharding(jax.sharding.Mesh(devices, "batch"), jax.P("batch"))
-    shard_sizes = np.diff(samples * np.arange(len(devices) + 1) // len(devices))
-    for step, batch in enumerate(iterator):
-        batch["mask"] = step * rows + np.arange(rows) < shard_sizes[:, None]
-        flat = {name: array.reshape(-1, *array.shape[2:]) for name, array in batch.items()}
-        yield jax.device_put(flat, sharding)
+def epoch(iterator):
+    for batch in iterator:
+        yield {**batch, "mask": iterator.is_nonpadding}
 
 
 # %% [markdown]
@@ -119,8 +80,7 @@ def make_model(rngs):
 # %% [markdown]
 # ## Training and scoring
 #
-# The weights are on every device, and the batch is split among them. The loss is one mean over
-# the whole batch, so `jit` sums the devices' gradients and every copy takes the same step.
+# The loss is one mean over the whole batch, so `jit` combines the devices' gradients by itself.
 # `model.train()` and `model.eval()` switch dropout and batch statistics, if the model has any.
 
 
@@ -128,7 +88,8 @@ def make_model(rngs):
 @nnx.jit
 def train_step(model, optimizer, batch):
     def loss_of(model):
-        losses = optax.softmax_cross_entropy(model(batch["images"]), batch["labels"])
+        logits = model(batch["images"])
+        losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch["labels"])
         return losses.mean(where=batch["mask"])
 
     loss, gradients = nnx.value_and_grad(loss_of)(model)
@@ -139,13 +100,7 @@ def train_step(model, optimizer, batch):
 @nnx.jit
 def score_step(model, batch):
     is_right = model(batch["images"]).argmax(-1) == batch["labels"]
-    return (is_right & batch["mask"]).sum(), batch["mask"].sum()
-
-
-def train_epoch(model, optimizer, batches):
-    """Returns the mean loss."""
-    model.train()
-    return np.mean([float(train_step(model, optimizer, batch)) for batch in batches])
+    return is_right.sum(where=batch["mask"]), batch["mask"].sum()
 
 
 def evaluate(model, batches):
@@ -157,21 +112,27 @@ def evaluate(model, batches):
 
 # %% [markdown]
 # ## The run
+#
+# The TensorBoard log also says how many steps were planned and how many images were scored. With
+# those, dalisuite can check that the run was complete.
 
 
 # %%
 def main(train, test, logdir, seed, epochs, batch_size=200):
-    training = make_iterator(train, is_training=True, batch_size=batch_size, seed=seed)
-    testing = make_iterator(test, is_training=False, batch_size=batch_size, seed=seed)
+    training = digits(train, is_training=True, batch_size=batch_size, seed=seed)
+    testing = digits(test, is_training=False, batch_size=batch_size, seed=seed)
     model = make_model(nnx.Rngs(seed))
     clip = optax.clip_by_global_norm(2.0)  # at this rate, a deeper model would diverge without it
     optimizer = nnx.Optimizer(model, optax.chain(clip, optax.sgd(0.1, momentum=0.9)), wrt=nnx.Param)
 
     logs, steps = Writer(logdir), epochs * len(training)
-    for step in range(len(training), steps + 1, len(training)):
-        loss = train_epoch(model, optimizer, epoch(training, count(train)))
-        accuracy, scored = evaluate(model, epoch(testing, count(test)))
-        logs.add_scalar("train/loss", loss, step)
+    logs.add_scalar("train/planned_steps", steps, step=0)
+    for _ in range(epochs):
+        model.train()
+        losses = [float(train_step(model, optimizer, batch)) for batch in epoch(training)]
+        accuracy, scored = evaluate(model, epoch(testing))
+        step = int(optimizer.step[...])
+        logs.add_scalar("train/loss", np.mean(losses), step)
         logs.add_scalar("test/accuracy", accuracy, step)
         logs.add_scalar("test/samples", scored, step)
         print(f"step {step} of {steps}, test accuracy {accuracy:.4f} on {scored} images")

@@ -1,30 +1,31 @@
 # %% [markdown]
-# # Paxml from a DALI iterator
+# # Example: Paxml on MNIST
 #
-# This program feeds Paxml's own trainer from MNIST, packed as raw pixels in a Caffe2 LMDB.
-# `./suite run results/data/mnist/train/data.mdb` packs it.
+# This program feeds Paxml's own trainer from DALI, on all of your GPUs. Without a GPU, dalisuite or
+# `daliaudit run` runs it on the CPU.
+#
+# It reads MNIST as raw pixels in a Caffe2 LMDB. In a clone of dalisuite,
+# `./suite run results/data/mnist/train/data.mdb` packs that.
 
 # %%
 import argparse
-import math
 import os
 import tempfile
 import warnings
 from pathlib import Path
 
-# DALI's threads synchronise the GPU, which would break XLA's capture of CUDA graphs.
+# JAX and TensorFlow must leave GPU memory for DALI. JAX must capture no CUDA graphs beside it.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_gpu_enable_command_buffer="
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave GPU memory for DALI
-os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Paxml imports TensorFlow
 
 import jax
-import lmdb
-import numpy as np
 import optax
 import tensorflow as tf
 from absl import flags
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from nvidia.dali import fn
-from nvidia.dali.plugin.jax import data_iterator
+from nvidia.dali.plugin.jax.clu import peekable_data_iterator
 from paxml import base_experiment, tasks_lib
 from paxml.train import train_and_evaluate
 from praxis import base_input, base_model, layers, optimizers, schedules
@@ -32,110 +33,71 @@ from praxis.pax_fiddle import Config
 from praxis.py_utils import NestedMap
 
 # %% [markdown]
-# ## The pipeline
-#
-# This is what happens to each device's share of the data. These records hold raw pixels, so there
-# is nothing to decode.
-
-
-# %%
-def digits(path, is_training, shard_id, num_shards, has_gpu):
-    pixels, labels = read_shard(path, is_training, shard_id, num_shards)
-    images = (pixels.gpu() if has_gpu else pixels) / 255.0
-    return images, fn.one_hot(labels, num_classes=10) if is_training else labels[0]
-
-
-# %% [markdown]
 # ## The iterator
 #
-# The reader's arguments make each epoch hold every sample once. With `devices=`, `data_iterator`
-# builds a pipeline for each device, and tells each its `shard_id` and `num_shards`.
-
+# With `sharding=`, DALI builds a pipeline for each device, and tells each its `shard_id` and
+# `num_shards`. These records hold raw pixels, so there is nothing to decode.
 
 # %%
-def count(path):
-    with lmdb.open(path, readonly=True, lock=False) as database:
-        return database.stat()["entries"]
+sharding = NamedSharding(Mesh(jax.devices(), "batch"), PartitionSpec("batch"))
 
 
-def read_shard(path, is_training, shard_id, num_shards):
-    shards = min(num_shards, count(path))  # DALI refuses an empty shard
-    return fn.readers.caffe2(
-        name="mnist",
+@peekable_data_iterator(output_map=["images", "labels"], reader_name="mnist", sharding=sharding)
+def digits(path, is_training, shard_id, num_shards):
+    pixels, labels = fn.readers.caffe2(
         path=path,
-        shard_id=shard_id * shards // num_shards,
-        num_shards=shards,
+        name="mnist",
+        shard_id=shard_id,
+        num_shards=num_shards,
         stick_to_shard=True,
-        random_shuffle=is_training,
-        initial_fill=count(path) // shards,  # shuffle the whole shard; the default mixes 1,024
-        tensor_init_bytes=1024,  # the default reserves 1 MB for each of those records
         pad_last_batch=True,  # without it, epochs run into each other and lose samples
+        random_shuffle=is_training,
+        initial_fill=60_000,  # shuffle all of MNIST; the default mixes 1,024 records at a time
+        tensor_init_bytes=1024,  # the default reserves 1 MB for each of those records
     )
-
-
-def make_iterator(path, is_training, batch_size, seed):
-    # The decorator gives each pipeline a GPU, unless the function takes `device_id` itself.
-    def on_gpu(shard_id, num_shards):
-        return digits(path, is_training, shard_id, num_shards, has_gpu=True)
-
-    def on_cpu(shard_id, num_shards, device_id):
-        return digits(path, is_training, shard_id, num_shards, has_gpu=False)
-
-    create = data_iterator(
-        on_gpu if jax.default_backend() == "gpu" else on_cpu,
-        output_map=["images", "labels"],
-        reader_name="mnist",
-        auto_reset=True,
-        devices=jax.devices(),
-    )
-    return create(batch_size=batch_size, seed=seed)
+    return pixels.gpu() / 255.0, labels[0].gpu()
 
 
 # %% [markdown]
 # ## The input
 #
-# Paxml asks its input for one flat batch after another, and hands each device its rows. A test
-# input raises `StopIteration` to end an evaluation, and a training input never ends. DALI fills a
-# shard's last batch with copies of a sample, so each batch gets a mask that marks the real ones.
+# Paxml calls `get_next`. A training input never ends, and a test input raises `StopIteration` at
+# the end of its data. DALI fills each shard's last batch with copies of a sample, so a batch also
+# gets a mask of its real rows.
 
 
 # %%
-def epoch(iterator, samples):
-    devices, rows = jax.device_count(), iterator.batch_size
-    shard_sizes = np.diff(samples * np.arange(devices + 1) // devices)
-    for step, batch in enumerate(iterator):
-        if devices > 1:  # this DALI stacks the batches only if there are several
-            batch = {name: array.reshape(-1, *array.shape[2:]) for name, array in batch.items()}
-        mask = step * rows + np.arange(rows) < shard_sizes[:, None]
-        yield NestedMap(**batch, mask=mask.ravel())
-
-
 class Digits(base_input.BaseInput):
     path: str = ""
     seed: int = 0
 
     def __post_init__(self):
         super().__post_init__()
-        self.iterator = make_iterator(self.path, self.is_training, self.batch_size, self.seed)
+        self.iterator = digits(
+            self.path, self.is_training, batch_size=self.batch_size, seed=self.seed
+        )
         self.reset()
 
     def reset(self):
         super().reset()
-        self.batches = epoch(self.iterator, count(self.path))
+        self.batches = self.masked_batches()
+
+    def masked_batches(self):
+        while True:
+            for batch in self.iterator:
+                yield NestedMap(**batch, mask=self.iterator.is_nonpadding)
+            if not self.is_training:
+                return
 
     def get_next(self):
-        batch = next(self.batches, None)
-        if batch is None and self.is_training:
-            self.reset()
-        return batch or next(self.batches)
+        return next(self.batches)
 
 
 # %% [markdown]
 # ## The model
 #
-# To train another network, change `setup` and `compute_predictions`. Each metric is a value and a
-# weight. Paxml averages batches and devices by that weight, so it must be the number of real
-# samples.
+# To train another network, change `setup` and `compute_predictions`. A metric is a value and a
+# weight. Paxml averages batches and devices by that weight, so it must be the number of real rows.
 
 
 # %%
@@ -148,15 +110,13 @@ class Classifier(base_model.BaseModel):
         return self.head(self.hidden(batch.images.reshape(len(batch.images), -1)))
 
     def compute_loss(self, logits, batch):
-        is_one_hot = batch.labels.shape == logits.shape
-        targets = batch.labels if is_one_hot else jax.nn.one_hot(batch.labels, 10)
-        real = batch.mask.astype(np.float32)
+        real = batch.mask.astype("float32")
 
         def weighted(values):
             return (values * real).sum() / real.sum().clip(1), real.sum()
 
-        loss = weighted(optax.softmax_cross_entropy(logits, targets))
-        accuracy = weighted(logits.argmax(-1) == targets.argmax(-1))
+        loss = weighted(optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels))
+        accuracy = weighted(logits.argmax(-1) == batch.labels)
         return NestedMap(loss=loss, accuracy=accuracy), NestedMap()
 
 
@@ -169,8 +129,10 @@ class Classifier(base_model.BaseModel):
 # %%
 class Experiment(base_experiment.BaseExperiment):
     def __init__(self, train, test, seed, epochs, batch_size=200):
-        self.train, self.test, self.seed, self.epochs = train, test, seed, epochs
+        self.train, self.test, self.seed = train, test, seed
         self.batch_size = batch_size - batch_size % jax.device_count()  # as DALI rounds it
+        self.steps_per_epoch = len(digits(train, is_training=True, batch_size=self.batch_size))
+        self.steps = epochs * self.steps_per_epoch
 
     def datasets(self):
         common = {"batch_size": self.batch_size, "seed": self.seed}
@@ -180,11 +142,10 @@ class Experiment(base_experiment.BaseExperiment):
         return [train, test]
 
     def task(self):
-        steps_per_epoch = math.ceil(count(self.train) / self.batch_size)
         task = Config(tasks_lib.SingleTask, name="digits", model=Config(Classifier, name="model"))
         task.train.random_seed = self.seed
-        task.train.num_train_steps = self.epochs * steps_per_epoch
-        task.train.summary_interval_steps = task.train.eval_interval_steps = steps_per_epoch
+        task.train.num_train_steps = self.steps
+        task.train.summary_interval_steps = task.train.eval_interval_steps = self.steps_per_epoch
         task.train.eval_skip_train = True
         task.train.learner.loss_name = "loss"
         task.train.learner.optimizer = Config(
@@ -197,19 +158,16 @@ class Experiment(base_experiment.BaseExperiment):
 # ## The run
 #
 # Paxml runs the loop, and writes its scores only to TensorBoard logs. Give it an empty folder: from
-# a used one it resumes, and from a finished one it trains nothing and logs nothing.
+# a used one it resumes, and from a finished one it trains nothing and logs nothing. The planned
+# number of steps goes into the logs too, so that dalisuite can check that the run was complete.
 
 
 # %%
 def last_score(logdir, tag):
-    points = {
-        event.step: float(tf.make_ndarray(value.tensor))
-        for file in Path(logdir).glob("summaries/eval_test_test/events*")
-        for event in tf.compat.v1.train.summary_iterator(str(file))
-        for value in event.summary.value
-        if value.tag == tag
-    }
-    return points[max(points)]
+    files = sorted(Path(logdir).glob("summaries/eval_test_test/events*"))
+    events = [event for file in files for event in tf.compat.v1.train.summary_iterator(str(file))]
+    values = [value for event in events for value in event.summary.value if value.tag == tag]
+    return float(tf.make_ndarray(values[-1].tensor))
 
 
 def main(train, test, logdir, seed, epochs):
@@ -217,6 +175,8 @@ def main(train, test, logdir, seed, epochs):
     flags.FLAGS(["paxml_mnist"])  # Paxml reads its flags, and fails unless they have been parsed
     warnings.filterwarnings("ignore", "Explicitly requested dtype float64")  # at each summary
     experiment = Experiment(train, test, seed, epochs)
+    with tf.summary.create_file_writer(logdir).as_default():
+        tf.summary.scalar("train/planned_steps", experiment.steps, step=0)
     train_and_evaluate(
         experiment, logdir, maybe_use_persistence_checkpointing=False, eval_on_test=True
     )

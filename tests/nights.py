@@ -5,9 +5,11 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from working import CHECKOUT, table
 
-from dalisuite.history.nights import Night, Result, Score
+from dalisuite.formats.findings import fault
+from dalisuite.history.nights import Night
+from dalisuite.regressions.results import Result, Score
 
-MACHINE = {"backend": "cpu", "processor": "Some CPU", "cores": "2", "accelerator": "cpu"}
+MACHINE = "2 cores of Some CPU"
 PACKAGES = {"jax": "0.12.0", "jaxlib": "0.12.0", "optax": "0.2.8"}
 
 
@@ -16,11 +18,14 @@ def real(name, column, experiment):
     return np.array([float(row[column]) for row in rows if row["experiment"] == experiment])
 
 
-def result(accuracies, speeds=None, load=0.0, reason="", **given):
+def result(accuracies, speeds=None, load=0.0, fails="", machine=MACHINE, findings=(), **given):
     pairs = zip(accuracies, [None] * len(accuracies) if speeds is None else speeds, strict=True)
-    scores = [Score(seed, a, 10_000, s, load, reason) for seed, (a, s) in enumerate(pairs)]
-    usual = {"experiment": "cnn", "machine": MACHINE, "facts": {}, "packages": PACKAGES}
-    return Result(scores=scores, **usual | given)
+    findings = (fault(fails, text="it went wrong"),) if fails else findings
+    scores = [
+        Score(seed, machine, accuracy, 10_000, speed, None, load, findings)
+        for seed, (accuracy, speed) in enumerate(pairs)
+    ]
+    return Result(scores=scores, **{"experiment": "cnn", "facts": {}, "packages": PACKAGES} | given)
 
 
 def night(day, *results, host="a"):

@@ -4,8 +4,8 @@ import os
 import shutil
 import subprocess
 
+from dalisuite.environments.installers import installer_environment, tool
 from dalisuite.paths import cache_dir
-from dalisuite.runtime.installers import installer_environment, tool
 
 
 def from_debian(program, *packages):

@@ -54,7 +54,8 @@ def rows_of(done):
 
 
 def require_the_runs_predictions(model, expected, cwd):
-    rows = rows_of(succeed("predict", model, *expected, "--top", 100, cwd=cwd))
+    on_cpu = {"CUDA_VISIBLE_DEVICES": ""}  # as the run was, since a GPU multiplies in TF32
+    rows = rows_of(succeed("predict", model, *expected, "--top", 100, cwd=cwd, **on_cpu))
     for file, (label, guess, probability) in expected.items():
         guesses = {name: float(p) for source, name, p in rows if source == file}
         assert next(iter(guesses)) == guess

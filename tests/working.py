@@ -69,7 +69,7 @@ def table(results, name):
 
 def copy_checkout(target):
     """The files of a fresh clone, with uncommitted edits."""
-    parts = "src envs containers workflow config profiles benchmarks examples".split()
+    parts = "src audit envs containers workflow config profiles benchmarks examples".split()
     for part in parts:
         shutil.copytree(
             CHECKOUT / part, target / part, ignore=shutil.ignore_patterns("__pycache__")

@@ -32,7 +32,7 @@ for name, array in batch.items():
 # - The function runs once, to build a graph that DALI calls a *pipeline*. `files` and `images`
 #   are nodes of that graph, and hold no data.
 # - `output_map` names the function's results. A batch is a dict with those keys.
-# - `reader_name` says which reader knows the length of an epoch.
+# - `reader_name` names the reader whose number of samples is the length of an epoch.
 # - A `mixed` decoder takes files from the CPU, and leaves pixels on the GPU. `.gpu()` moves
 #   anything else there.
 # - Without `output_type`, even grey images come out with three channels.
@@ -49,9 +49,9 @@ plt.show()
 # %% [markdown]
 # ## With no GPU
 #
-# On a machine with no GPU, DALI refuses the pipeline above. The lessons still run there because
-# dalisuite's *stand-in* moves their GPU operators to the CPU. To do without the stand-in, decode
-# on `cpu`, leave out `.gpu()`, and pass `device_id=None`.
+# On a machine with no GPU, DALI refuses the pipeline above. The lessons still run there under
+# dalisuite or `daliaudit run`, whose *stand-in* moves GPU operators to the CPU. To do without the
+# stand-in, decode on `cpu`, leave out `.gpu()`, and pass `device_id=None`.
 
 
 # %%

@@ -35,8 +35,8 @@ testing = digits(TEST, is_training=False, batch_size=100)
 print(len(training), "steps in an epoch")
 
 # %% [markdown]
-# A `for` loop over an iterator is one epoch, and a new loop starts the next. `auto_reset` also
-# starts it for code that only calls `next`.
+# A `for` loop over an iterator is one epoch, and a new loop starts the next epoch. Code that calls
+# `next` instead needs `auto_reset=True` to get past the end of an epoch.
 # `pad_last_batch` keeps the epochs apart, as [lesson 3](03_every_sample_once.py) explains.
 #
 # ## The model and the loop
@@ -78,7 +78,7 @@ plt.show()
 # them with `n` guesses raises no error. It compares every label with every guess, and a good model
 # seems to have learned nothing.
 #
-# The slice below cuts off the copies that fill the last batch.
+# DALI fills the last batch with copies of a sample. The slice `[: testing.size]` cuts those off.
 
 # %%
 pairs = [(model(batch["images"]).argmax(-1), batch["labels"]) for batch in testing]

@@ -1,9 +1,9 @@
 # %% [markdown]
 # # 3. Every sample once
 #
-# An epoch should hold each sample once, in a new order. With DALI's defaults it does not, and
-# nothing warns you. To see what an epoch holds, this pipeline also returns each record's name,
-# which DALI keeps as the property `source_info`.
+# An epoch should hold each sample once, in a new order. With DALI's defaults, an epoch has lost
+# samples and duplicates, and nothing warns you. To see what an epoch holds, this pipeline also
+# returns each record's name, which DALI keeps as the property `source_info`.
 
 # %%
 import os
@@ -41,11 +41,13 @@ SAMPLES = digits(pad_last_batch=True).size
 print(SAMPLES, "samples")
 
 # %% [markdown]
-# ## The trap: epochs run into each other
+# ## The trap: lost samples
 #
-# 192 does not divide the data. The reader fills the last batch with samples of the next epoch,
-# which then lacks them. `LastBatchPolicy.DROP` leaves that batch out, and loses samples too. The
-# JAX iterator refuses the third policy, `PARTIAL`.
+# The batch size, 192, does not divide the number of samples. The reader fills the last batch with
+# samples of the next epoch, which then lacks them. `LastBatchPolicy.DROP` drops that batch, and so
+# loses samples too. The JAX iterator refuses the third policy, `PARTIAL`.
+#
+# These are the numbers of distinct samples in three epochs.
 
 # %%
 print("FILL:", distinct_in_epochs(digits(random_shuffle=True)))
@@ -60,7 +62,7 @@ distinct = distinct_in_epochs(digits(random_shuffle=True, pad_last_batch=True))
 print("padded:", distinct)
 
 # %% [markdown]
-# ## The trap: a shuffle of 1,024 records
+# ## The trap: a shuffle buffer of 1,024 records
 #
 # `random_shuffle` draws from a window of the next 1,024 records. A sample at the end of the file
 # never comes early, so data that is sorted by class arrives nearly sorted. `initial_fill` sets the
@@ -104,7 +106,7 @@ print(f"masked:          {score:.4f} on {mask.sum()} rows")
 # %% [markdown]
 # ## Check
 #
-# Each epoch is whole, the order owes nothing to the file's, and the masked score equals that of
+# Each epoch is whole, its order is unrelated to the file's, and the masked score equals that of
 # one batch which holds all the data.
 
 # %%

@@ -50,7 +50,7 @@ common = {"output_map": ["images", "labels", "names"], "reader_name": "mnist", "
 # %%
 sharding = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "batch"), jax.P("batch"))
 sharded = data_iterator(digits, sharding=sharding, **common)(batch_size=DEVICES * ROWS)
-flat = list(sharded)[0]
+flat = list(sharded)[0]  # a whole epoch, so that the next loop starts a new one
 print("whole:", flat["images"].shape)
 for shard in flat["images"].addressable_shards:
     print(shard.device, shard.data.shape)
@@ -58,10 +58,12 @@ for shard in flat["images"].addressable_shards:
 # %% [markdown]
 # ## The mask
 #
-# Each shard pads its own last batch, so the copies are not all at the end. Of `n` samples, shard
-# `i` starts at sample `n * i // num_shards`. That gives each shard's size, and so its real rows.
-# This holds with shuffling too, and for DALI's other readers. Take `n` from an iterator with one
-# shard, since the `size` of a sharded one includes padding.
+# Each shard pads its own last batch, so the copies are not all at the end of the flat array. With
+# `n` samples, shard `i` starts at sample `n * i // num_shards`. That tells you each shard's size,
+# and so which of its rows are real. It holds with shuffling too, and for DALI's other readers.
+#
+# Take `n` from an iterator with one shard, because the `size` of a sharded one includes padding.
+# The iterator of [lesson 11](11_peekable.py) works out this mask for you.
 
 # %%
 SAMPLES = data_iterator(digits, **common)(shard_id=0, num_shards=1, batch_size=1).size
@@ -83,18 +85,26 @@ for names in epochs:
     print(len(names), "real rows,", len(set(names)), "distinct")
 
 # %% [markdown]
-# Write the loss as for one device. It is a mean over the whole batch, so `jit` combines the
-# devices' gradients by itself.
+# ## The loss
+#
+# Write the loss as for one device, as a mean over the real rows. `jit` then combines the devices'
+# gradients by itself. Here is the gradient of an epoch's last batch, which is mostly padding.
 
 
 # %%
-def loss(weights, batch):
+def losses(weights, batch):
     logits = batch["images"] @ weights
-    return optax.softmax_cross_entropy_with_integer_labels(logits, batch["labels"]).mean()
+    return optax.softmax_cross_entropy_with_integer_labels(logits, batch["labels"])
+
+
+def loss(weights, batch):
+    return losses(weights, batch).mean(where=batch["mask"])
 
 
 weights = jnp.zeros((28 * 28, 10))
-from_jit = np.asarray(jax.jit(jax.grad(loss))(weights, flat))
+last = list(masked_epoch(sharded, SAMPLES))[-1]
+from_jit = np.asarray(jax.jit(jax.grad(loss))(weights, last))
+print(last["mask"].sum(), "of its", len(last["mask"]), "rows are real")
 
 # %% [markdown]
 # ## `devices=`, for `pmap`
@@ -103,32 +113,42 @@ from_jit = np.asarray(jax.jit(jax.grad(loss))(weights, flat))
 # by their number even if you name fewer.
 
 # %%
-stacked = next(data_iterator(digits, devices=jax.devices(), **common)(batch_size=DEVICES * ROWS))
+for_pmap = data_iterator(digits, devices=jax.devices(), **common)(batch_size=DEVICES * ROWS)
+stacked = {**list(for_pmap)[-1], "mask": np.asarray(last["mask"]).reshape(DEVICES, ROWS)}
 print("stacked:", stacked["images"].shape)
 
 # %% [markdown]
 # ## The trap: `pmap` does not combine gradients
 #
 # Each device gets the gradient of its own rows. The copies of the model then drift apart, and each
-# learns from a part of the data. Average the gradients with `pmean`.
+# learns from a part of the data.
 
 # %%
 apart = np.asarray(jax.pmap(lambda batch: jax.grad(loss)(weights, batch))(stacked))
-print(f"without pmean, the devices differ by {np.ptp(apart, axis=0).max():.4f}")
+print(f"the devices' gradients differ by {np.ptp(apart, axis=0).max():.4f}")
+
+# %% [markdown]
+# Add up the devices' gradients with `psum`, and divide by the number of real rows on all devices.
+# The usual `pmean` is right only while every device has the same number of real rows.
 
 
-def averaged(batch):
-    return jax.lax.pmean(jax.grad(loss)(weights, batch), "batch")
+# %%
+def combined(batch):
+    gradient = jax.grad(lambda weights: losses(weights, batch).sum(where=batch["mask"]))(weights)
+    return jax.lax.psum(gradient, "batch") / jax.lax.psum(batch["mask"].sum(), "batch")
 
 
-from_pmap = np.asarray(jax.pmap(averaged, axis_name="batch")(stacked))
-print(f"with pmean, by {np.ptp(from_pmap, axis=0).max():.4f}")
+from_pmap = np.asarray(jax.pmap(combined, axis_name="batch")(stacked))
+print(f"now they differ by {np.ptp(from_pmap, axis=0).max():.4f}")
 
 # %% [markdown]
 # ## Check
 #
-# Each epoch holds every sample once, and each device of `pmap` has the gradient that `jit` found.
+# Each epoch holds every sample once. `jit` found the gradient of the real rows alone, and so did
+# each device of `pmap`.
 
 # %%
+real_rows = {name: np.asarray(array)[np.asarray(last["mask"])] for name, array in last.items()}
 assert all(len(names) == len(set(names)) == SAMPLES for names in epochs)
+assert np.allclose(from_jit, jax.grad(loss)(weights, real_rows), atol=1e-4)
 assert np.allclose(from_pmap, from_jit, atol=1e-4)

@@ -89,7 +89,8 @@ for rank, report in enumerate(reports):
 # %% [markdown]
 # ## Check
 #
-# The processes read different samples, and all 5,003 between them. Both got the sum of all rows.
+# The processes read different samples, and all 5,003 between them. In each, the jitted sum
+# covered the rows of both.
 
 # %%
 assert set(first["names"]).isdisjoint(second["names"])

@@ -35,8 +35,8 @@ for name, corners in {"disc": 60, "square": 4, "triangle": 3}.items():
 # A batch must have one shape. Training takes a random part of each photo, resizes it to 224 pixels
 # and mirrors half of them. Testing resizes the shorter side to 256, and keeps the centre.
 #
-# - The files are listed class by class, so the window of `random_shuffle` would give batches of one
-#   class. `shuffle_after_epoch` shuffles the whole list, before the first epoch too.
+# - The files are listed class by class, and `random_shuffle` mixes only neighbours, so its batches
+#   would hold one class. `shuffle_after_epoch` shuffles the whole list, before the first epoch too.
 # - `crop_mirror_normalize` takes its mean and deviation on the scale of 0 to 255. It puts the
 #   channels first unless you ask for `HWC`, which Flax expects.
 
@@ -116,7 +116,7 @@ grey = show(batch)
 # Shard and mask as in [lesson 4](04_several_devices.py). Two things differ:
 #
 # - DALI refuses `stick_to_shard=True` beside `shuffle_after_epoch`, so set it only for testing.
-#   In training, a device gets other photos in each epoch, but as many, so the mask still fits.
+#   In training, a device gets new photos in each epoch. Their number stays, so the mask still fits.
 # - A photo's name is its path below `file_root`. Names differ in length, so pad them. An output
 #   whose samples differ in shape ends in the error `Assert on "IsDenseTensor()" failed`.
 

@@ -52,8 +52,9 @@ def epoch(read):
 # %% [markdown]
 # ## WebDataset
 #
-# A shard is a plain tar, in which neighbours with the same stem form a sample. `ext` chooses the
-# parts to read. Set `missing_component_behavior="error"`, or a missing part comes back empty.
+# A shard is a plain tar. Files with the same stem, such as `7.png` and `7.cls`, form a sample, and
+# `ext` chooses which of them to read.
+# Set `missing_component_behavior="error"`, or a missing part comes back empty.
 
 # %%
 for shard, numbers in SHARDS.items():

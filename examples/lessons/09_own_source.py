@@ -39,7 +39,7 @@ def numbers_in_epoch(iterator):
 # %% [markdown]
 # ## The trap: the last samples vanish
 #
-# The plain way is to stop after the last sample. But that happens in the middle of a batch, and
+# The obvious way is to stop after the last sample. But that happens in the middle of a batch, and
 # DALI throws the unfinished batch away.
 
 

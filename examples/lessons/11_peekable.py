@@ -43,10 +43,10 @@ step = jax.jit(count_classes).lower(shapes, jax.ShapeDtypeStruct([192], bool)).c
 peeked = iterator.peek()
 
 # %% [markdown]
-# ## The trap: the mask is that of the last batch fetched
+# ## The trap: a peek changes the mask
 #
 # This iterator also works out the padding mask for you, as `is_nonpadding`. But a peek fetches a
-# batch too. After it, the mask is that of the peeked batch, and not of the one in your hand.
+# batch too. After it, the mask belongs to the peeked batch, and no longer to the current one.
 
 # %%
 counts, other = 0, digits(batch_size=192)

@@ -2,8 +2,11 @@
 # # 12. Paxml
 #
 # Paxml owns the training loop. You write a module with a registered experiment, and start
-# `python -m paxml.main --exp MODULE.CLASS`. This file is such a module, and its last cells start
-# Paxml on it. It runs in the `paxml` image, whose JAX and DALI are older.
+# `python -m paxml.main --exp MODULE.CLASS`. The script `12_paxml.py` is such a module, and its last
+# cells start Paxml on it. So if you run this lesson as a notebook, keep the script beside it.
+#
+# Paxml needs older versions of JAX and DALI than the other lessons. dalisuite's `paxml` image has
+# them.
 
 # %%
 import os
@@ -11,6 +14,8 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # or TensorFlow warns that it has no CUDA
 
 import numpy as np
 import optax

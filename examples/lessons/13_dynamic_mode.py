@@ -5,7 +5,7 @@
 # batch back, so `print`, `if` and a debugger work as anywhere in Python. DALI calls this mode
 # experimental, and it has no iterator for JAX. Its tensors reach JAX through DLPack.
 #
-# dalisuite's stand-in does not cover this mode, so the lesson chooses its device itself.
+# The stand-in for a GPU does not cover this mode, so the lesson chooses its device itself.
 
 # %%
 import os
@@ -38,8 +38,8 @@ for name, array in batch.items():
 # ## The trap: epochs still run into each other
 #
 # `next_epoch` yields whole batches until it has passed the number of samples. As in
-# [lesson 3](03_every_sample_once.py), the reader fills the last one from the next epoch. So even
-# with that batch cut to size, the second epoch has other counts of the ten digits than the first.
+# [lesson 3](03_every_sample_once.py), the reader fills the last one from the next epoch. To show
+# it, the code counts how often each digit comes in two epochs. The two rows should be equal.
 
 
 # %%

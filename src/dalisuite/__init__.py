@@ -1,3 +1,3 @@
 """Train Flax and Paxml models from DALI iterators, and say whether they learned."""
 
-__version__ = "0.1.0"
+__version__ = "0.4.0"

@@ -6,6 +6,10 @@ from pathlib import Path
 PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the Snakefile, `envs/` and the rest inside the package.
 PROJECT = PACKAGE / "_project" if (PACKAGE / "_project").is_dir() else PACKAGE.parent.parent
+AUDIT = (
+    PACKAGE.parent / "daliaudit" if PROJECT.name == "_project" else PROJECT / "audit/src/daliaudit"
+)
+"""The package `daliaudit`, of which a wheel carries a copy beside its own."""
 
 
 def cache_dir() -> Path:

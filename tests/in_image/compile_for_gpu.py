@@ -10,9 +10,9 @@ import jax
 import numpy as np
 from jax.experimental.topologies import get_topology_desc
 
-from dalisuite.jobs.job import Job
+from dalisuite.in_image.jobs.job import Job
+from dalisuite.in_image.training.flax.setup import set_up
 from dalisuite.loading import Batch
-from dalisuite.training.flax.setup import set_up
 
 # Multiprocessors, and the kilobytes of shared memory in each, of an A100 and an H100.
 GPUS = {8: (108, 164), 9: (132, 228)}
@@ -49,7 +49,7 @@ def described(major):
 jax.default_backend = lambda: "gpu"  # the ResNets choose their convolutions by it
 
 for text in sys.argv[1:]:
-    job = Job.parse(text, threads=1, checkpoint_every=1)
+    job = Job.parse(text)
     steps, state = set_up(job, {})
     rows = job.settings.batch_size
     batch = Batch(

@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import itertools
 import json
 import os
@@ -12,8 +13,8 @@ from nvidia.dali import fn, types
 
 from dalisuite.errors import InputError
 from dalisuite.loading import Audit, Preprocess, training_iterator
+from dalisuite.loading.augment_check import DrawWarning
 from dalisuite.loading.augmentations import AUGMENTATIONS
-from dalisuite.loading.trial import DrawWarning
 
 BYTES = Preprocess(dtype="uint8")
 
@@ -115,9 +116,10 @@ def drawn(folder, draw, seed=0):
     """The first batch, and the kinds of the warnings."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        batch = next(training_iterator(folder, 8, augment=turning(draw), seed=seed))
-    kinds = [each.message.kind for each in caught if each.category is DrawWarning]
-    return np.asarray(batch.images), kinds
+        iterator = training_iterator(folder, 8, augment=turning(draw), seed=seed)
+    kinds = [finding.kind for finding in iterator._findings]
+    assert len(kinds) == sum(each.category is DrawWarning for each in caught)
+    return np.asarray(next(iterator).images), kinds
 
 
 @pytest.mark.parametrize(
@@ -128,11 +130,28 @@ def drawn(folder, draw, seed=0):
         (lambda: float(np.random.uniform(0, 90)), ["drawn-once"]),
         (lambda: float(np.random.default_rng().uniform(0, 90)), ["drawn-once"]),
         (lambda: fn.random.uniform(range=[0.0, 90.0], seed=42), ["fixed-seed"]),
+        (lambda: fn.random.uniform(range=[0.0, 90.0], seed=random.randrange(10**6)), []),
+        (
+            lambda: fn.random.uniform(range=[0.0, random.random()], seed=1),
+            ["drawn-once", "fixed-seed"],
+        ),
     ],
 )
 def test_a_seed_decides_the_draws_and_those_that_repeat_get_a_warning(greys, draw, kinds):
     (first, found), (second, _) = drawn(greys, draw), drawn(greys, draw)
     assert found == kinds and np.array_equal(first, second)
+
+
+def test_a_draw_at_first_use_and_dalis_own_augmentations_get_no_warning(greys):
+    set_up = functools.cache(random.random)  # as a library may, when it is imported
+
+    def draw():
+        set_up()
+        return fn.random.uniform(range=[0.0, 90.0])
+
+    assert drawn(greys, draw)[1] == []
+    wrapped = functools.partial(AUGMENTATIONS["trivial-augment"])
+    assert training_iterator(greys, 8, augment=wrapped)._findings == []
 
 
 def test_draws_that_no_seed_reaches_get_a_warning(greys):

@@ -11,7 +11,7 @@ import timm
 import torch
 import transformers
 
-from dalisuite.training.pretrained.backbone import Backbone, Training, read_published
+from dalisuite.in_image.training.pretrained.backbone import Backbone, Training, read_published
 
 PUBLISHED = Path(os.environ["PUBLISHED"])
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from dalisuite.formats.saved_model import Description
-from dalisuite.inference.inside.loading import Loaded
+from dalisuite.in_image.inference.rebuilding import Loaded
 from dalisuite.loading import Preprocess, evaluation_iterator
 
 

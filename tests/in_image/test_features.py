@@ -8,12 +8,12 @@ import packed
 import pytest
 from safetensors.numpy import save_file
 
-from dalisuite.jobs.job import Job, Settings
+from dalisuite.in_image.jobs.job import Job
+from dalisuite.in_image.training.harness import checksums
+from dalisuite.in_image.training.harness.job_iterators import _of_images, arrays_of, open_split
+from dalisuite.in_image.training.pretrained import frozen
+from dalisuite.in_image.training.pretrained.finetuning import Finetuning
 from dalisuite.loading import Preprocess
-from dalisuite.training.harness import trace
-from dalisuite.training.harness.iterators import _of_images, arrays_of, open_split
-from dalisuite.training.pretrained import features
-from dalisuite.training.pretrained.finetuning import Finetuning
 
 SAMPLES = 11
 
@@ -27,7 +27,7 @@ def job_of(folder, augment=None, random_crop=False):
     )
     record = {"backbone": {"kind": "resnet18", "features": 5, **backbone}, "crop": 16, "resize": 20}
     (folder / "weights.json").write_text(json.dumps(record))
-    given = dict.fromkeys(Settings.__dataclass_fields__) | {"batch_size": 4, "reader": "indexed"}
+    given = {"batch_size": 4, "reader": "indexed"}
     given |= {"finetune": "head", "augment": augment, "preprocess": {"random_crop": random_crop}}
     splits = dict.fromkeys(["train", "test"], packed.photos(folder / "data", SAMPLES))
     return Job(folder.name, 0, given, "cpu", folder / "run", splits, {}, {}, {}, 1, 1, str(folder))
@@ -52,7 +52,7 @@ def layouts():
 )
 def test_features_are_those_of_the_delivered_pixels(tmp_path, split, layout, settings, passes):
     job, computed = job_of(tmp_path, **settings), []
-    extract, tuning = features.extractor(job), Finetuning.of(job)
+    extract, tuning = frozen.extractor(job, None), Finetuning(job)
 
     def counted(images, wanted):
         computed.extend(np.flatnonzero(wanted))
@@ -69,7 +69,7 @@ def test_features_are_those_of_the_delivered_pixels(tmp_path, split, layout, set
             assert given.shape == (*batch.mask.shape, 5)
             wanted = direct(Preprocess(**job.preprocess).model_input(np.asarray(read.images), 3))
             np.testing.assert_allclose(given.reshape(4, 5)[mask], wanted[mask], atol=1e-4)
-            sums = (trace.sample_checksums(b.ids, b.images, b.labels) for b in (batch, read))
+            sums = (checksums.sample_checksums(b.ids, b.images, b.labels) for b in (batch, read))
             np.testing.assert_array_equal(*sums)
             assert (batch.images.shape == read.images.shape) == (epoch < passes)
     assert len(computed) == passes * SAMPLES

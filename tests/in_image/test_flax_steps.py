@@ -10,13 +10,14 @@ import pytest
 from flax import linen, nnx
 
 from dalisuite.errors import InputError
+from dalisuite.in_image.training.flax.models import MODELS
+from dalisuite.in_image.training.flax.networks import as_network
+from dalisuite.in_image.training.flax.setup import initial_state
+from dalisuite.in_image.training.flax.steps import axis_of, make_steps
+from dalisuite.in_image.training.harness.job_iterators import layout_for
+from dalisuite.in_image.training.loss import totals
+from dalisuite.in_image.training.resnet_parts import convolve, max_pool
 from dalisuite.loading import Batch, Preprocess, evaluation_iterator, training_iterator
-from dalisuite.training.flax.models import MODELS
-from dalisuite.training.flax.networks import as_network
-from dalisuite.training.flax.setup import initial_state
-from dalisuite.training.flax.steps import axis_of, layout_for, make_steps
-from dalisuite.training.loss import totals
-from dalisuite.training.resnet_parts import convolve, max_pool
 
 SIDE, OPTIMIZER = 8, optax.sgd(0.05, momentum=0.9)
 OWN = Path(__file__).parent.parent / "own"
@@ -61,7 +62,7 @@ def real_samples(batch):
 @pytest.mark.parametrize("model", ["mlp", "resnet18"])
 def test_a_sharded_padded_step_matches_one_device_on_the_real_samples(data, model, parallelism):
     sharded, layout = steps_on(model, 2, parallelism)
-    *_, batch = training_iterator(data, 16, **layout).epoch()
+    *_, batch = training_iterator(data, 16, reader="caffe2", **layout).epoch()
     assert np.asarray(batch.mask).reshape(2, -1).sum(1).tolist() == [5, 6]
     alone, _ = steps_on(model, 1, "jit")
     # In float32, the order of a sum can tip a ReLU's input across zero, and so change a gradient.
@@ -109,16 +110,17 @@ def test_training_drops_out_by_its_key_and_moves_the_statistics_and_evaluation_d
     assert not any(jax.tree.leaves(jax.tree.map(np.array_equal, before, moved)))
 
 
-def test_a_checkpoint_of_a_newer_format_is_refused(tmp_path):
-    from dalisuite.training.flax.checkpoints import Checkpoints
+def test_a_checkpoint_of_a_newer_format_is_refused(data, tmp_path):
+    from dalisuite.in_image.training.flax.checkpoints import Checkpoints
 
-    state, saved = {"weights": np.ones(2)}, Checkpoints(tmp_path)
+    inputs = training_iterator(data, 4)
+    state, saved = {"weights": np.ones(2)}, Checkpoints(tmp_path, inputs)
     saved.save(1, state)
     saved.close()
     (position,) = tmp_path.glob("*/input/metadata")
     position.write_text(position.read_text().replace('"format_version": 1', '"format_version": 9'))
     with pytest.raises(InputError, match="has format 9; upgrade"):
-        Checkpoints(tmp_path).restore(or_else=state)
+        Checkpoints(tmp_path, inputs).restore(or_else=state)
 
 
 @pytest.mark.parametrize("model, count", [("resnet18", 11_689_512), ("resnet50", 25_557_032)])
@@ -162,6 +164,12 @@ def test_the_cpus_quicker_gradients_are_those_of_flaxs_layers(side, kernel, stri
     assert "while" in found.lower(*given).as_text()
     for a, b in zip(jax.tree.leaves(found(*given)), jax.tree.leaves(expected(*given)), strict=True):
         np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-5)
+
+
+def test_a_gpu_trains_the_max_pool_without_what_deterministic_operators_refuse(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    gradient = jax.grad(lambda maps: max_pool(maps, is_training=True).sum())
+    assert "scatter" not in str(jax.make_jaxpr(gradient)(np.ones((1, 8, 8, 2), "f4")))
 
 
 def test_class_weights_weigh_the_training_loss_and_not_the_score():

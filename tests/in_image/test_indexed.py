@@ -20,9 +20,9 @@ from PIL import Image
 import dalisuite
 from dalisuite.errors import InputError
 from dalisuite.formats.records import read_manifest
-from dalisuite.loading import Preprocess, evaluation_iterator, order, training_iterator
+from dalisuite.loading import Preprocess, evaluation_iterator, permutation, training_iterator
 from dalisuite.loading.mapped import MappedRecords
-from dalisuite.loading.placement import to_host
+from dalisuite.loading.sharding import to_host
 
 KINDS = {
     "raw": (lambda folder: packed.numbered(folder, 53), Preprocess()),
@@ -126,13 +126,16 @@ def test_a_far_step_restores_at_once(root):
     iterator.set_state({**iterator.get_state(), "step": 5 * 10**9})
     batch = next(iterator)
     assert batch.epoch == 10**9
-    np.testing.assert_array_equal(batch.ids, order.shuffled(np.arange(12), 53, 0, 10**9))
+    np.testing.assert_array_equal(batch.ids, permutation.shuffled(np.arange(12), 53, 0, 10**9))
 
 
 def test_a_state_of_the_other_reader_is_refused(root):
-    caffe2, ours = training_iterator(root / "raw", 12), indexed(root, "raw")
-    for source, target in ((caffe2, ours), (ours, caffe2)):
-        with pytest.raises(InputError, match="other data or arguments"):
+    caffe2, usual = (
+        training_iterator(root / "raw", 12, **how) for how in ({"reader": "caffe2"}, {})
+    )
+    usual.set_state(indexed(root, "raw").get_state())
+    for source, target, name in ((caffe2, usual, "caffe2"), (usual, caffe2, "indexed")):
+        with pytest.raises(InputError, match=f'make the iterator with reader="{name}"'):
             target.set_state(source.get_state())
     with pytest.raises(InputError, match="reader is 'index'; use one of"):
         evaluation_iterator(root / "raw", 12, reader="index")
@@ -181,11 +184,13 @@ def test_crops_stay_inside_and_span_their_ratios_and_areas(root, min_area):
 @given(samples=st.integers(1, 5000), seed=st.integers(0, 2**70), epoch=st.integers(0, 10**6))
 @example(samples=1, seed=0, epoch=0)
 def test_an_order_is_a_permutation(samples, seed, epoch):
-    assert sorted(order.shuffled(np.arange(samples), samples, seed, epoch)) == list(range(samples))
+    assert sorted(permutation.shuffled(np.arange(samples), samples, seed, epoch)) == list(
+        range(samples)
+    )
 
 
 def test_the_order_and_the_numbers_are_those_that_stored_states_expect():
-    assert order.shuffled(np.arange(6), 60_000, 7, 2).tolist() == [
+    assert permutation.shuffled(np.arange(6), 60_000, 7, 2).tolist() == [
         50826,
         36538,
         42343,
@@ -193,7 +198,7 @@ def test_the_order_and_the_numbers_are_those_that_stored_states_expect():
         31368,
         46312,
     ]
-    assert (order.uniform(np.array([5]), 3, 7, 2) * 2**32).tolist() == [
+    assert (permutation.uniform(np.array([5]), 3, 7, 2) * 2**32).tolist() == [
         [1968091429, 3748140300, 2828049522]
     ]
 
@@ -201,7 +206,7 @@ def test_the_order_and_the_numbers_are_those_that_stored_states_expect():
 @pytest.mark.parametrize("samples", [60_000, 1_281_167])
 def test_epochs_and_neighbours_are_uncorrelated(samples):
     ids = np.arange(samples)
-    first, second = (order.shuffled(ids, samples, 0, epoch) for epoch in (0, 1))
+    first, second = (permutation.shuffled(ids, samples, 0, epoch) for epoch in (0, 1))
     places = [np.argsort(first), np.argsort(second)]
     assert np.abs(np.corrcoef([*places, ids, np.roll(places[0], 1)]) - np.eye(4)).max() < 0.02
 
@@ -232,7 +237,7 @@ def test_a_damaged_file_is_refused(tmp_path, kind, first_page):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_both_readers_evaluate_on_the_same_pixels(root, kind):
-    stock = evaluation_iterator(root / kind, 12, preprocess=KINDS[kind][1])
+    stock = evaluation_iterator(root / kind, 12, preprocess=KINDS[kind][1], reader="caffe2")
     np.testing.assert_equal(take(indexed(root, kind, make=evaluation_iterator), 2), take(stock, 2))
 
 

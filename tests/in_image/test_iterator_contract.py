@@ -149,7 +149,7 @@ def test_the_seed_decides_the_order_and_shards_have_their_own(reader, data):
 
 def test_the_shuffle_window_is_the_whole_shard_up_to_the_cap(data):
     def correlation(**arguments):
-        iterator = training_iterator(data(6000), 500, **arguments)
+        iterator = training_iterator(data(6000), 500, reader="caffe2", **arguments)
         epochs = [real_ids(take(iterator, len(iterator))) for _ in range(2)]
         assert sorted(epochs[1]) == list(range(6000))
         return np.corrcoef([np.argsort(epoch) for epoch in epochs])[0, 1]

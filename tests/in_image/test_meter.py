@@ -1,17 +1,15 @@
-import dataclasses
 import time
 
 import jax.numpy as jnp
 import packed
 
-from dalisuite.jobs.job import Job, Settings
-from dalisuite.training.harness.meter import Meter
+from dalisuite.in_image.jobs.job import Job
+from dalisuite.in_image.training.harness.meter import Meter
 
 
 def test_throughput_counts_the_time_between_steps_but_no_compiling_or_pause(tmp_path, monkeypatch):
     packed.numbered(tmp_path, 50, "raw")
-    settings = dict.fromkeys(field.name for field in dataclasses.fields(Settings))
-    settings |= {"batch_size": 2, "epochs": 4, "eval_every": 1}
+    settings = {"batch_size": 2, "epochs": 4, "eval_every": 1}
     job = Job("timed", 0, settings, "cpu", tmp_path, {"train": tmp_path}, {}, {}, {}, 2, 500)
     meter, now, result = Meter(job), 1.0, jnp.zeros(())
     monkeypatch.setattr(time, "perf_counter", lambda: now)

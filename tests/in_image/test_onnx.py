@@ -13,12 +13,12 @@ import pytest
 from dalisuite.common.files import write_json
 from dalisuite.errors import InputError
 from dalisuite.formats import saved_model
-from dalisuite.training.harness.model_folder import write_weights
-from dalisuite.training.harness.own_code import import_file
+from dalisuite.in_image.training.harness.model_folder import write_weights
+from dalisuite.in_image.training.harness.own_code import import_file
 
 CHECKOUT, TRACES = Path(__file__).parents[2], Path(os.environ["TRACES"])
 FRAMEWORK = "paxml" if importlib.util.find_spec("praxis") else "flax"
-MODELS = importlib.import_module(f"dalisuite.training.{FRAMEWORK}.models").MODELS
+MODELS = importlib.import_module(f"dalisuite.in_image.training.{FRAMEWORK}.models").MODELS
 OWN = {
     "flax": ["examples/own_model.py:Attention", "tests/own/nnx_model.py:Mixed"]
     + ["tests/own/linen_model.py:Normed", "tests/own/pooling.py:Pools"]
@@ -33,7 +33,7 @@ importlib.import_module("dalisuite").__path__.append(str(CHECKOUT / "src" / "dal
 
 def initial(model):
     if FRAMEWORK == "flax":
-        from dalisuite.training.flax.networks import as_network
+        from dalisuite.in_image.training.flax.networks import as_network
 
         return jax.eval_shape(as_network(model, SHAPE, 4, {}, None).init, jax.random.key(0))
     from praxis import base_layer, pax_fiddle
@@ -75,7 +75,7 @@ def saved(folder, name, variables=None, backbone=None):
 def exported(folder, *trace):
     import onnxruntime
 
-    from dalisuite.inference.inside.to_onnx import export
+    from dalisuite.in_image.inference.to_onnx import main as export
 
     export(folder, folder / "out.onnx", *trace)
     session = onnxruntime.InferenceSession(folder / "out.onnx")
@@ -89,7 +89,7 @@ def test_a_model_converts(name, tmp_path):
     if FRAMEWORK == "flax":
         exported(saved(tmp_path, name))
     else:
-        from dalisuite.inference.inside.reference import save_reference
+        from dalisuite.in_image.inference.to_trace import main as save_reference
 
         folder = saved(TRACES / name.replace("/", "-"), name)
         save_reference(folder, folder / "trace")
@@ -105,7 +105,7 @@ if FRAMEWORK == "flax":
     def test_a_backbone_converts(folder, tmp_path):
         import json
 
-        from dalisuite.training.pretrained.backbone import read_published
+        from dalisuite.in_image.training.pretrained.backbone import read_published
 
         backbone = json.loads((folder / "weights.json").read_text())["backbone"]
         kernel = np.random.default_rng(0).normal(0, 0.05, (backbone["features"], 4)).astype("f4")
@@ -114,8 +114,8 @@ if FRAMEWORK == "flax":
         exported(saved(tmp_path, folder.name, weights, backbone))
 
     def test_no_message_shows_the_traced_batch_size():
-        from dalisuite.inference.inside.reference import cannot_convert
-        from dalisuite.inference.inside.tracing import BATCH
+        from dalisuite.in_image.inference.to_trace import cannot_convert
+        from dalisuite.in_image.inference.tracing import BATCH
 
         said = str(cannot_convert(TypeError(f"({BATCH}, 1, 16), ({16 * BATCH}, 250000)")))
         assert "(batch, 1, 16), (16*batch, 250000)" in said

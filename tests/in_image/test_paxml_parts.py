@@ -6,7 +6,7 @@ import pytest
 
 @pytest.mark.parametrize("shape", [(3, 3, 4, 8), (8, 36)])
 def test_muon_keeps_a_kernels_directions_and_evens_out_their_sizes(shape):
-    from dalisuite.training.paxml.optimizers import orthogonalise
+    from dalisuite.in_image.training.paxml.optimizers import orthogonalise
 
     matrix = np.random.default_rng(0).normal(size=shape).reshape(-1, shape[-1])
     left, _, right = np.linalg.svd(matrix, full_matrices=False)

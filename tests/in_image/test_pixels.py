@@ -11,6 +11,7 @@ from nvidia.dali import fn
 from PIL import Image
 
 from dalisuite.errors import InputError
+from dalisuite.formats.records import encode_record, write_pack
 from dalisuite.loading import Audit, Preprocess, evaluation_iterator, pipelines, training_iterator
 
 MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
@@ -201,3 +202,11 @@ def test_decoding_whole_gives_right_crops_and_a_state_keeps_its_way(reader, jpeg
         assert state.get("decodes_whole", False) == (source is whole)
         resumed.set_state(state)
         np.testing.assert_array_equal(next(resumed).images, next(source).images)
+
+
+@pytest.mark.parametrize("reader", ["caffe2", "indexed"])
+def test_a_pack_whose_last_page_ends_with_no_zero_byte_is_read(tmp_path, reader):
+    records = [encode_record(np.full((9, 9, 1), 200, np.uint8), 1)] * 200
+    write_pack(tmp_path, records, samples=200, classes=["a", "b"], shape=[9, 9, 1], encoding="raw")
+    batches = evaluation_iterator(tmp_path, 50, reader=reader)
+    assert sum(int(batch.mask.sum()) for batch in batches) == 200

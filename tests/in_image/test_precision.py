@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from dalisuite.training.precision import arithmetic
+from dalisuite.in_image.training.precision import arithmetic
 
 
 @pytest.fixture

@@ -45,7 +45,7 @@ def test_a_stored_state_of_the_indexed_reader_restores(tmp_path):
 def test_a_stored_state_of_the_caffe2_reader_restores(tmp_path):
     stored = stored_by(1, tmp_path)
     folder = tmp_path / "results/data/drawn/train"
-    iterator = training_iterator(folder, 8, seed=3, preprocess=Preprocess(crop=4))
+    iterator = training_iterator(folder, 8, seed=3, preprocess=Preprocess(crop=4), reader="caffe2")
     iterator.set_state(stored["state"])
     for ids, crops in zip(stored["ids"], stored["crops"], strict=True):
         batch = next(iterator)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import jax.numpy as jnp
 
-from dalisuite.jobs.job import Job
+from dalisuite.in_image.jobs.job import Job
+from dalisuite.in_image.training.flax.models import MLP
 from dalisuite.loading import BatchIterator
-from dalisuite.training.flax.models import MLP
 
 draw = BatchIterator.__next__
 

@@ -1,7 +1,7 @@
 """With this file's layer, Paxml does what it does by default: it scores one batch."""
 
-from dalisuite.training.paxml.models import CNN  # noqa: F401
-from dalisuite.training.paxml.train import Experiment
+from dalisuite.in_image.training.paxml.models import CNN  # noqa: F401
+from dalisuite.in_image.training.paxml.train import Experiment
 
 datasets = Experiment.datasets
 

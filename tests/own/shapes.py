@@ -1,4 +1,4 @@
-"""Flax models in the shapes that people write them, some with a fault that a trial must find."""
+"""Flax models in the shapes that people write them, some with a fault that a check must find."""
 
 import functools
 
@@ -43,6 +43,23 @@ class NeverLearnsStatistics(OwnFlag):
 class Softmax(OwnFlag):
     def __call__(self, images):
         return nnx.softmax(self.head(flat(images)))
+
+
+class LogSoftmax(OwnFlag):
+    def __call__(self, images, train):
+        return nnx.log_softmax(super().__call__(images, train))
+
+
+class KnownStatistics(OwnFlag):
+    """It keeps the pixels' mean, and a batch norm that was trained before and is frozen."""
+
+    def __init__(self, shape, num_classes, rngs):
+        super().__init__(shape, num_classes, rngs)
+        self.mean = nnx.Variable(jnp.zeros(shape))
+        self.norm.mean[...] += 0.3
+
+    def __call__(self, images):
+        return super().__call__(images - self.mean[...], train=False)
 
 
 class SowsInNnx(OwnFlag):

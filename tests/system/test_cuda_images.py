@@ -10,13 +10,12 @@ import pytest
 from using import RESNET
 from working import CHECKOUT, QUICK, Folder
 
-from dalisuite.plan import built_in
-from dalisuite.plan.config import resolve
-from dalisuite.plan.planner import Planner
-from dalisuite.runtime import apptainer
-from dalisuite.runtime.build import ensure_image
-from dalisuite.runtime.generations import SUPPORTED
-from dalisuite.runtime.images import choose_image
+from dalisuite.config import built_in
+from dalisuite.config.planner import Planner
+from dalisuite.config.resolving import resolve
+from dalisuite.environments import apptainer
+from dalisuite.environments.build import ensure_image
+from dalisuite.environments.images import COMPUTE_CAPABILITIES, choose_image
 
 pytestmark = pytest.mark.slow
 
@@ -29,7 +28,7 @@ def in_image(name, *command, flags=(), cwd=CHECKOUT):
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
-    experiments = {name: {**QUICK, "framework": name} for name in SUPPORTED}
+    experiments = {name: {**QUICK, "framework": name} for name in COMPUTE_CAPABILITIES}
     folder = Folder(tmp_path_factory.mktemp("cuda"), experiments, images={"flavour": "cuda"})
     folder.run()
     return folder
@@ -40,8 +39,10 @@ def test_both_frameworks_train_in_their_cuda_images(trained):
     assert len(list(trained.path.glob("resources/images/*-cuda-*.json"))) == 2
 
 
-@pytest.mark.parametrize("name", SUPPORTED)
-def test_the_check_reads_the_supported_generations_and_misses_a_broken_library(name, tmp_path):
+@pytest.mark.parametrize("name", COMPUTE_CAPABILITIES)
+def test_the_check_reads_the_supported_compute_capabilities_and_misses_a_broken_library(
+    name, tmp_path
+):
     (tmp_path / "empty").touch()
     broken = ["/lib64/libnppig.so.12", "/opt/env/lib/libibverbs.so.1"]
     flags = [f"--bind={tmp_path / 'empty'}:{library}" for library in broken]
@@ -49,7 +50,7 @@ def test_the_check_reads_the_supported_generations_and_misses_a_broken_library(n
     assert done.returncode == 1, done.stderr
     assert {"libnppig", "libibverbs"} <= set(re.findall(r"MISSING (\w+)", done.stdout))
     held = re.search(r"found +kernels for compute capabilities (.*)", done.stdout)[1]
-    assert held.split() == [f"{major}.x" for major in SUPPORTED[name]]
+    assert held.split() == [f"{major}.x" for major in COMPUTE_CAPABILITIES[name]]
 
 
 def test_the_doctor_starts_an_image_whose_tools_are_not_on_the_path(tmp_path):

@@ -6,10 +6,9 @@ from unittest import mock
 import pytest
 from working import QUICK, RESULTS, Folder, run_tests, table
 
-from dalisuite.runtime import gpu_doctor
-from dalisuite.runtime.generations import misfit
-from dalisuite.runtime.images import choose_image
-from dalisuite.runtime.machine import capabilities, visible_gpus
+from dalisuite.environments import gpu_doctor
+from dalisuite.environments.images import choose_image, misfit
+from dalisuite.environments.machine import capabilities, visible_gpus
 
 GPUS = len(visible_gpus())
 IMAGES = ["flax", "paxml"]
@@ -37,22 +36,22 @@ def own_variables():
 
 @pytest.mark.parametrize("name", IMAGES)
 def test_the_doctors_jobs_pass_on_two_cpu_devices(name, own_variables):
-    findings = list(gpu_doctor.try_image(choose_image(name, "cpu", None), "cpu", 2))
-    assert [(f.subject, f.status) for f in findings] == [
-        (f"{name} {trial}", "ok")
-        for trial in ("devices", "pixels", "step", "sum", "crops", "loader")
-    ], findings
+    checks = ["devices", "pixels", "step", "sum", "crops", "loader"]
+    findings = list(gpu_doctor.examine_image(choose_image(name, "cpu", None), "cpu", 2, checks))
+    expected = [(f"{name} {check}", "ok") for check in checks]
+    assert [(f.subject, f.status) for f in findings] == expected, findings
     assert name == "paxml" or "libjpeg_turbo_decoder" in findings[4].text
 
 
 @pytest.mark.slow
 def test_the_doctor_times_a_resnet50_step(own_variables):
-    *_, last = gpu_doctor.try_image(choose_image("flax", "cpu", None), "cpu", 1, has_resnet=True)
+    (last,) = gpu_doctor.examine_image(choose_image("flax", "cpu", None), "cpu", 1, ["resnet50"])
     assert (last.subject, last.status) == ("flax resnet50", "ok"), last
 
 
 def test_the_doctor_gives_a_remedy_where_jax_sees_no_gpu(own_variables):
-    (finding,) = gpu_doctor.try_image(choose_image("flax", "cpu", None), "gpu", 1)
+    image = choose_image("flax", "cpu", None)
+    (finding,) = gpu_doctor.examine_image(image, "gpu", 1, ["devices", "sum"])
     assert finding.status == "fail" and finding.text.endswith(gpu_doctor.REMEDIES["devices"])
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from working import CHECKOUT, OWN, QUICK, Folder, copy_checkout, table
 
-from dalisuite.runtime.installers import installer_environment, tool
+from dalisuite.environments.installers import installer_environment, tool
 
 
 def without_the_host_environment():

@@ -45,7 +45,8 @@ def processes_of(folder, word):
     found = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
-            if process.cwd() == str(folder.path) and word in process.cmdline():
+            has_word = any(each.startswith(word) for each in process.cmdline())
+            if has_word and process.cwd() == str(folder.path):
                 found.append(process)
     return found
 
@@ -94,7 +95,9 @@ def test_flax_and_paxml_span_both_nodes_and_one_survives_its_time_limit(slurm, p
 
     wait_until(lambda: folder.has_checkpoint("flax"), process)
     first = jobs_of(slurm, folder, "flax")[0]["JobId"]
-    trainers = [p for p in processes_of(folder, "--process") if '"flax"' in " ".join(p.cmdline())]
+    trainers = [
+        p for p in processes_of(folder, '{"process": ') if '"flax"' in " ".join(p.cmdline())
+    ]
     trainers = [p for p in trainers if "python" in p.name()]
 
     def is_noticed():
@@ -136,7 +139,7 @@ def test_a_preempted_job_saves_before_it_ends(slurm, packed, tmp_path, signalled
         (task,) = tasks
         task.terminate()
     assert process.wait(timeout=300) == 1
-    wait_until(lambda: not processes_of(folder, "dalisuite.training"), slurm.daemons[0])
+    wait_until(lambda: not processes_of(folder, "dalisuite.in_image.training"), slurm.daemons[0])
     crash = (folder.run_folder("x") / "crash.txt").read_text()
     stopped_at = int(re.search(r"with a checkpoint at step (\d+)", crash)[1])
     assert (folder.run_folder("x") / f"checkpoints/checkpoint_{stopped_at}").is_dir()

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from working import copy_checkout, kill, table, wait_until
 
-from dalisuite.runtime.cache import remove_tree
-from dalisuite.runtime.installers import tool
+from dalisuite.environments.cache import remove_tree
+from dalisuite.environments.installers import tool
 
 pytestmark = pytest.mark.slow
 NOBODY = 65534

@@ -8,7 +8,7 @@ from programs import from_conda_forge
 from working import CHECKOUT, succeed, suite
 
 from dalisuite.common.digests import MEMORY
-from dalisuite.plan.config_files import read_config
+from dalisuite.config.files import read_config
 
 
 def test_init_writes_a_config_that_plans_and_never_overwrites(tmp_path):
@@ -44,7 +44,7 @@ def test_cache_shows_and_clears_its_own_entries_alone(tmp_path):
 
 
 def test_every_command_is_in_the_reference():
-    names = re.findall(r"^  ([a-z]+)  ", succeed("--help").stdout, re.MULTILINE)
+    names = re.findall(r"^    ([a-z]+)\s", succeed("--help").stdout, re.MULTILINE)
     page = (CHECKOUT / "docs/commands.md").read_text()
     assert len(names) > 15 and [name for name in names if f"| `{name}" not in page] == []
 

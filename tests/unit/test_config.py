@@ -3,10 +3,8 @@ import re
 import pytest
 from working import CHECKOUT, suite
 
-from dalisuite.errors import InputError
-from dalisuite.plan.config import resolve
-from dalisuite.plan.config_files import read_config
-from dalisuite.plan.keys import (
+from dalisuite.config.files import read_config
+from dalisuite.config.keys import (
     Bench,
     Dataset,
     Images,
@@ -16,7 +14,9 @@ from dalisuite.plan.keys import (
     Root,
     Training,
 )
-from dalisuite.plan.planner import Planner
+from dalisuite.config.planner import Planner
+from dalisuite.config.resolving import resolve
+from dalisuite.errors import InputError
 
 ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(9))
 
@@ -43,7 +43,12 @@ def cnn(**settings):
         (cnn(epochs=1.5), "epochs"),
         (cnn(epochs=True), "epochs"),
         (cnn(preprocess=3), "preprocess: give keys and their values"),
-        ({"experiments": {"e": {}}}, "experiments.e.dataset: Field required"),
+        ({"experiments": {"e": {}}}, "experiments.e.dataset: name the data set"),
+        ({"experiments": {"e": {"script": "a.py", "validation": 0.1}}}, "name the data set"),
+        (cnn(accept=["twin"]), "no kind 'twin' to accept; did you mean 'twins'"),
+        (cnn(time_limit=90), "with its unit, as in 90m"),
+        ({"time_limit": "0m"}, "give a time over 0"),
+        (cnn(accept="crashed"), "'crashed' cannot be accepted"),
         (cnn(learning_rate=float("nan")), "learning_rate"),
         (cnn(min_accuracy=99), "min_accuracy"),
         (cnn(seeds=[1, 1]), "seeds"),
@@ -54,9 +59,11 @@ def cnn(**settings):
         (cnn(args=["--x"]), "`args` needs a `script`"),
         ({"experiments": {"flax-example": {"epochs": 2}}}, "a script does not read `epochs`"),
         (program(command=["a"]), "give either `command` or `script`"),
-        (program(script="a.ipynb", args=["b"]), "only a script takes `args`"),
+        (program(script=None, notebook="a.ipynb", args=["b"]), "only a script takes `args`"),
+        (program(script="a.ipynb"), "a.ipynb is a notebook; name it under `notebook`"),
         (program(accuracy_pattern="(a"), "no regular expression"),
         (program(accuracy_pattern="a"), "that you want in a group"),
+        (program(accuracy_pattern="(?P<samples>.*)"), "a group for the score"),
         (program(accuracy_tag=None), "`min_accuracy` needs an accuracy"),
         (program(tags={"loss": "a"}), "a curve is train, validation or test"),
         ({"env": {"A B": "c"}}, "cannot be a variable"),
@@ -81,14 +88,16 @@ def test_a_mistake_is_named(config, message):
         resolve(config)
 
 
+def test_a_time_limit_is_in_seconds_and_the_top_level_gives_the_default():
+    experiments = resolve({"time_limit": "1.5h", **cnn(time_limit="1m 30s")}).experiments
+    assert (experiments["flax-cnn"].time_limit, experiments["flax-mlp"].time_limit) == (90, 5400)
+    assert "time_limit" not in experiments["flax-cnn"].settings
+
+
 def test_values_are_read_as_their_keys_mean_them():
-    experiment = resolve(cnn(learning_rate="1e-3", steps="5", seeds=3))["experiments"]["flax-cnn"]
-    assert (experiment["learning_rate"], experiment["steps"], experiment["seeds"]) == (
-        0.001,
-        5,
-        [3],
-    )
-    assert "epochs" not in experiment
+    experiment = resolve(cnn(learning_rate="1e-3", steps="5", seeds=3)).experiments["flax-cnn"]
+    assert (experiment.learning_rate, experiment.steps, experiment.seeds) == (0.001, 5, [3])
+    assert "epochs" not in experiment.settings
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -134,11 +143,11 @@ def test_the_shipped_configs_plan_runs(name):
 def test_a_sweep_names_each_combination_for_its_own_values():
     axes = {"learning_rate": ["1e-3", 0.01], "model_args.width": [8], "augment": ["a.py:f"]}
     config = resolve({"select": ["flax-cnn"], **cnn(sweep=axes, model_args={"depth": "1e-1"})})
-    first, second = (config["experiments"][name] for name in config["select"])
-    assert (first["learning_rate"], second["learning_rate"]) == (0.001, 0.01)
-    assert first["model_args"] == {"depth": 0.1, "width": 8}
+    first, second = (config.experiments[name] for name in config.select)
+    assert (first.learning_rate, second.learning_rate) == (0.001, 0.01)
+    assert first.model_args == {"depth": 0.1, "width": 8}
     shorter = resolve({"select": ["flax-cnn"], **cnn(sweep={**axes, "learning_rate": 0.01})})
-    assert shorter["select"] == config["select"][1:]
+    assert shorter.select == config.select[1:]
 
 
 def test_an_accent_late_in_a_long_file_is_read_rightly(tmp_path):
@@ -155,17 +164,17 @@ def test_words_stay_as_typed_and_numbers_are_numbers(tmp_path):
       net: {dataset: d, steps: 1_000, learning_rate: .50, model_args: {a: 0.10, b: "0.10", c: [no]}}
     """)
     config = resolve(read_config(tmp_path / "c.yaml"))
-    script, net = config["experiments"]["010"], config["experiments"]["net"]
-    assert script["args"] == "1.10 010 3:1 0x1F 2024_01 True 5".split()
-    assert net["env"] == {"A": "1.10", "B": "yes", "TOKENIZERS_PARALLELISM": "false"}
-    assert script["env"] == net["env"] | {"A": "0"}
-    assert config["datasets"]["d"] == {
+    script, net = config.experiments["010"], config.experiments["net"]
+    assert script.args == "1.10 010 3:1 0x1F 2024_01 True 5".split()
+    assert net.env == {"A": "1.10", "B": "yes", "TOKENIZERS_PARALLELISM": "false"}
+    assert script.env == net.env | {"A": "0"}
+    assert config.datasets["d"].given() == {
         "train": "007",
         "classes": ["001", "no", 2],
         "skip_bad": True,
     }
-    assert (net["steps"], net["learning_rate"]) == (1000, 0.5)
-    assert net["model_args"] == {"a": 0.1, "b": "0.10", "c": [False]}
+    assert (net.steps, net.learning_rate) == (1000, 0.5)
+    assert net.model_args == {"a": 0.1, "b": "0.10", "c": [False]}
 
 
 def test_variables_name_a_run_and_secrets_stay_out_of_its_job(monkeypatch):
@@ -195,7 +204,7 @@ def test_every_key_is_documented():
     general, experiments = (CHECKOUT / "config/README.md").read_text().split("## Experiments")
     for keys, page in [
         (top - {"images", "images.packages", "bench"}, general),
-        (Training.model_fields | Program.model_fields, experiments),
+        (["sweep", *Training.model_fields, *Program.model_fields], experiments),
         (Preprocess.model_fields, section("iterators", "Preprocess")),
         (Dataset.model_fields, section("own-images", "Keys")),
     ]:

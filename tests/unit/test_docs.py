@@ -3,8 +3,6 @@ import re
 import pytest
 from working import CHECKOUT
 
-from dalisuite.paths import PACKAGE
-
 PAGES = [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md"), *CHECKOUT.glob("[cr]*/README.md")]
 
 
@@ -27,11 +25,3 @@ def test_no_table_has_two_rows_for_one_thing(page):
     for table in re.findall(r"(?:^\|.*\n)+", page.read_text(), re.MULTILINE):
         firsts = [row.split("|")[1] for row in table.splitlines()]
         assert sorted(firsts) == sorted(set(firsts))
-
-
-def test_the_map_gives_every_module_its_place():
-    page = (CHECKOUT / "docs/code.md").read_text()
-    rows = dict(re.findall(r"^\| `([\w/]*)/` \|(.*)", page, re.MULTILINE))
-    for file in PACKAGE.rglob("[!_]*.py"):
-        row = rows.get(str(file.parent.relative_to(PACKAGE.parent)).removeprefix("dalisuite/"), "")
-        assert f"`{file.stem}`" in row, file

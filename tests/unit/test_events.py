@@ -11,8 +11,8 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_tensor_proto
 from working import suite
 
+from dalisuite.checks.event_logs import read_logs
 from dalisuite.errors import InputError
-from dalisuite.results.events import read_logs
 
 shared_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 

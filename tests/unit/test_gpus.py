@@ -10,12 +10,12 @@ from unittest import mock
 import pytest
 from working import CHECKOUT, QUICK, Folder
 
+from dalisuite.config.planner import Planner
+from dalisuite.config.resolving import resolve
+from dalisuite.environments import apptainer, gpu_doctor, machine, network, processes, slurm
+from dalisuite.environments.images import COMPUTE_CAPABILITIES
 from dalisuite.errors import InputError
-from dalisuite.jobs import devices
-from dalisuite.plan.config import resolve
-from dalisuite.plan.planner import Planner
-from dalisuite.runtime import apptainer, gpu_doctor, machine, network, slurm
-from dalisuite.runtime.generations import SUPPORTED
+from dalisuite.in_image.jobs import devices
 
 BOTH = {"flax": QUICK, "paxml": {**QUICK, "framework": "paxml"}}
 
@@ -43,11 +43,13 @@ def gpus(tmp_path, monkeypatch):
     forget()
 
 
-def test_the_docs_table_lists_the_supported_generations():
+def test_the_docs_table_lists_the_supported_compute_capabilities():
     page = (CHECKOUT / "docs/gpus.md").read_text()
     rows = re.findall(r"^\| (\d+)\.x \|[^|]+\| (\w+) \| (\w+) \|$", page, re.MULTILINE)
     for column, name in enumerate(["flax", "paxml"], 1):
-        assert tuple(int(row[0]) for row in rows if row[column] == "yes") == SUPPORTED[name]
+        assert (
+            tuple(int(row[0]) for row in rows if row[column] == "yes") == COMPUTE_CAPABILITIES[name]
+        )
 
 
 @pytest.mark.parametrize(
@@ -114,11 +116,11 @@ def test_threads_are_no_part_of_a_run():
 
 def test_nccls_variables_and_the_device_order_reach_a_job(monkeypatch):
     monkeypatch.delenv("CUDA_DEVICE_ORDER", raising=False)
-    assert apptainer.passed_variables()["APPTAINERENV_CUDA_DEVICE_ORDER"] == "PCI_BUS_ID"
+    assert apptainer.passed_variables()["CUDA_DEVICE_ORDER"] == "PCI_BUS_ID"
     given = {"NCCL_IB_HCA": "=mlx5_0,mlx5_1", "CUDA_DEVICE_ORDER": "FASTEST_FIRST", "SECRET": "x"}
     with mock.patch.dict(os.environ, given):
         passed = apptainer.passed_variables()
-    assert [passed.get(f"APPTAINERENV_{name}") for name in given] == [*given.values()][:2] + [None]
+    assert [passed.get(name) for name in given] == [*given.values()][:2] + [None]
 
 
 def test_a_gpu_job_captures_no_graphs_and_keeps_the_users_flags(tmp_path):
@@ -131,7 +133,7 @@ def test_a_gpu_job_captures_no_graphs_and_keeps_the_users_flags(tmp_path):
 def test_jobs_claim_different_gpus_and_wait_for_a_free_one_but_not_for_ever(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     script = (
-        "import sys; from dalisuite.jobs.devices import claim;"
+        "import sys; from dalisuite.in_image.jobs.devices import claim;"
         "print(*claim(['a', 'b', 'c'], int(sys.argv[1])), flush=True); input()"
     )
 
@@ -155,19 +157,25 @@ def test_jobs_claim_different_gpus_and_wait_for_a_free_one_but_not_for_ever(tmp_
     assert not list(tmp_path.iterdir())  # so the file system needs no locks
 
 
-def test_the_doctor_outlives_a_trial_that_crashes_and_one_that_hangs():
-    script = """for trial; do case $trial in
+def test_the_doctor_outlives_a_check_that_crashes_and_gives_each_its_own_time():
+    script = """case $1 in
         pixels) echo illegal address >&2; exit 134;;
         step) sleep 60;;
-        *) echo NCCL INFO; echo '{"trial": "'$trial'", "passed": true, "text": "fine"}';;
-    esac; done"""
-    trials = ["devices", "pixels", "step", "sum"]
-    assert list(gpu_doctor.outcomes(["sh", "-c", script, "sh"], trials, patience_s=2)) == [
-        ("devices", True, "fine"),
-        ("pixels", False, "the process ended with code 134: illegal address"),
-        ("step", False, "it hung for 2 s, or ran out of memory"),
-        ("sum", True, "fine"),
-    ]
+        crops) echo failed: too dark;;
+        *) sleep 0.7; echo NCCL INFO; echo passed: fine;;
+    esac"""
+
+    def run(check):
+        return gpu_doctor.run_check(["sh", "-c", script, "sh"], check, limit_s=2)
+
+    for check, said in {
+        "pixels": "the process ended with code 134: illegal address; train with",
+        "step": "it hung for 2 s, or ran out of memory; try another GPU",
+        "crops": "^too dark; pack with",
+    }.items():
+        with pytest.raises(InputError, match=said):
+            run(check)
+    assert [run(check) for check in ("devices", "sum", "loader")] == ["fine"] * 3
 
 
 @pytest.mark.parametrize(
@@ -185,6 +193,16 @@ def test_the_doctor_fails_where_no_job_can_run(gpus, tmp_path, capabilities, row
 )
 def test_slurms_durations_are_read(text, seconds):
     assert slurm.seconds(text) == seconds
+
+
+def test_a_task_needs_its_place_on_the_node_only_to_share_out_gpus(gpus, monkeypatch):
+    gpus(*["9.0"] * 4)
+    monkeypatch.delenv("SLURM_LOCALID", raising=False)
+    assert processes._own_gpus(0) == [] and len(processes._own_gpus(4)) == 4
+    with pytest.raises(InputError, match="did not set SLURM_LOCALID"):
+        processes._own_gpus(2)
+    monkeypatch.setenv("SLURM_LOCALID", "1")
+    assert processes._own_gpus(2) == ["GPU-2abc", "GPU-3abc"]
 
 
 def test_a_tasks_hosts_file_gives_this_machine_one_address():

@@ -1,26 +1,36 @@
 import csv
 import html
 import json
+import re
+import shlex
 import subprocess
+import tarfile
 import time
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import yaml
-from nights import MACHINE, PACKAGES, night, result
+from browser import WIDTHS, require_readable
+from nights import PACKAGES, night, result
 from programs import from_conda_forge
-from working import succeed, suite, table
+from working import CHECKOUT, succeed, suite, table
 
 from dalisuite.errors import InputError
 from dalisuite.history import ci, outputs, summary
 from dalisuite.history.events import events
+from dalisuite.history.next_steps import NextSteps
 from dalisuite.history.nights import Acceptance, History, read_history, write_night
 from dalisuite.history.series import judge_history
+from dalisuite.regressions.comparison import compare_results
+from dalisuite.regressions.differences import changes
+from dalisuite.regressions.results import Result, Score
+from dalisuite.reports import writers
 
 GOOD = [0.9939, 0.9937, 0.9942, 0.9935, 0.9936]
 BAD = [score - 0.01 for score in GOOD]
-GPU = MACHINE | {"backend": "gpu", "accelerator": "Some GPU"}
+GPU = "Some GPU and 2 cores of Some CPU"
 
 
 def nights_of(*results):
@@ -35,9 +45,15 @@ def statuses(*results, accepted=()):
     return "".join(entry.status[0] for entry in sorted(entries, key=lambda e: e.night.at))
 
 
-def last_summary(*results):
-    nights = nights_of(*results)
-    return summary.summarise(judge_history(History(nights)), nights[-1])
+def written(folder, history):
+    verdict = summary.verdict_on(series := judge_history(history), history.nights[-1], NextSteps())
+    if folder:
+        outputs.write_outputs(folder, history, series, verdict, NextSteps())
+    return verdict
+
+
+def said(*results):
+    return writers.terminal(written(None, History(nights_of(*results))))
 
 
 def test_a_regression_stays_red_until_it_is_mended_or_accepted():
@@ -47,7 +63,7 @@ def test_a_regression_stays_red_until_it_is_mended_or_accepted():
 
 
 def test_a_failed_night_is_no_baseline_and_ends_no_regression():
-    low, crash = result(BAD, reason="floor: low"), result([None], reason="crashed", machine={})
+    low, crash = result(BAD, fails="floor"), result([None], fails="crashed", machine="")
     assert statuses(crash, low, result(GOOD), result(BAD), crash, result(BAD)) == "ffprfr"
     assert len(judge_history(History(nights_of(crash, result(GOOD), crash)))) == 1
 
@@ -61,17 +77,44 @@ def test_a_rounding_change_after_equal_nights_is_no_alarm():
     assert set(statuses(*[result([0.9937] * 5)] * 50, *[result([0.9932] * 5)] * 50)) == {"p"}
 
 
-def test_only_the_same_kind_of_machine_is_compared():
-    runs = [result(GOOD), result(BAD, machine=GPU), result(BAD), result(BAD, machine=GPU)]
-    assert statuses(*runs) == "pprp"
-    assert "first night on this kind of machine" in last_summary(*runs[:2]).remarks[0]
-    assert "on 2 cores of Some CPU still stands" in last_summary(*runs).remarks[0]
+def test_accuracy_is_compared_across_machines_and_speed_within_one_kind():
+    assert statuses(result(GOOD), result(BAD, machine=GPU), result(GOOD, machine=GPU)) == "prp"
+    fast, slow = result([0.9], [1000.0]), result([0.9], [500.0])
+    other = result([0.9], [100.0], machine=GPU)
+    runs = [fast, other, slow, other, fast, other]
+    assert statuses(*runs) == "pprrpp" and statuses(*runs[:4], slow, accepted=[3]) == "pprap"
+    assert f"this is the first night on {GPU}" in said(*runs[:2])
+    assert "1000 -> 500 on 2 cores of Some CPU, which still stands" in said(*runs[:4])
+
+
+def test_a_night_and_compare_have_the_same_limits_on_the_same_data(tmp_path):
+    old, new = result(GOOD, [900, 950, 1000, 1050, 1100]), result(BAD[:3], [600, 610, 620], 0.3)
+    (series,) = judge_history(History(nights_of(old, new)))
+    of_night = [point.comparison for point in series.entries[-1].points.values()]
+    assert len(of_night) == 2 and compare_results(old, new, (tmp_path, tmp_path)) == (of_night, [])
 
 
 def test_speed_is_judged_without_accuracy_and_allows_for_other_work():
     fast, slow = result([None], [1000.0]), result([None], [500.0])
     busy, untimed = result([None], [500.0], load=0.5), result([None])
-    assert statuses(fast, busy, untimed, fast, slow, busy, fast) == "pppprrp"
+    assert statuses(fast, busy, fast, slow, busy, fast) == "ppprrp"
+    assert statuses(untimed, fast, untimed, fast) == "pprp"
+
+
+def test_a_program_is_timed_by_its_logs_and_a_delay_under_a_second_is_no_alarm():
+    def took(seconds):
+        return Result("cnn", [Score(0, "m", train_s=seconds)], {}, {})
+
+    assert statuses(took(2), took(2.4), took(30), took(2)) == "pprp"
+    assert statuses(took(0.05), took(0.8)) == "pp" and statuses(took(0.05), took(1.5)) == "pr"
+    assert "training seconds 2.0 -> 30.0" in said(took(2), took(30))
+    assert all("nothing to time" in said(took(seconds)) for seconds in (None, 0.001))
+
+
+def test_a_leap_in_accuracy_is_pointed_out_with_what_changed():
+    before, after = (result([score], facts={"hashes.code": str(score)}) for score in (0.6, 0.99))
+    text = said(before, after)
+    assert "warning: rise: " in text and "when it rose: hashes.code: 0.6 -> 0.99" in text
 
 
 def test_a_step_names_what_changed_and_the_bisect_command():
@@ -79,16 +122,87 @@ def test_a_step_names_what_changed_and_the_bisect_command():
     facts = {"machine.driver": "580", "hashes.image": "b", "hashes.code": "d", "variables.X": "1"}
     moved = PACKAGES | {"jax": "0.12.1", "jaxlib": "0.12.1"}
     after = result(BAD, facts=facts, packages=moved)
-    text = summary.terminal(last_summary(before, before, after, after))
-    assert "it fell in a step on 2026-01-03" in text and "--accept cnn" in text
+    text = said(before, before, after, after)
+    assert "--accept cnn" in text
     assert (
-        "changed from 2026-01-02 to 2026-01-03: packages.jax: 0.12.0 -> 0.12.1, "
+        "changed: from 2026-01-02 to 2026-01-03, when it fell in a step: "
+        "packages.jax: 0.12.0 -> 0.12.1, "
         "packages.jaxlib: 0.12.0 -> 0.12.1, variables.X: none -> 1, "
         "machine.driver: 550 -> 580, hashes.code: c -> d\n"
     ) in text
-    assert "dalisuite bisect jax --good 0.12.0 --bad 0.12.1 --configfile my.yaml --config" in text
+    assert "suite bisect jax --good 0.12.0 --bad 0.12.1 --configfile my.yaml --config" in text
     for other in (moved | {"optax": "0.2.9"}, PACKAGES | {"optax": "0.2.8 (sha256 ab)"}):
-        assert "bisect" not in summary.terminal(last_summary(before, result(BAD, packages=other)))
+        assert "bisect" not in said(before, result(BAD, packages=other))
+
+
+def test_a_hidden_variable_is_named_and_its_value_is_never_shown():
+    def change(old, new):
+        sides = (
+            result(GOOD, facts={"variables.X": value} if value else {}) for value in (old, new)
+        )
+        return str(*changes(*sides)).removeprefix("variables.X: ")
+
+    assert change("hidden a:1", "hidden a:2") == "another value"
+    assert (
+        change("hidden a:1", "hidden b:2") == change("word", "hidden a:1") == "cannot be compared"
+    )
+    assert (change(None, "hidden a:1"), change("hidden a:1", None)) == ("set", "unset")
+
+
+def test_nights_of_one_date_show_their_times():
+    days = [0, 1, 1.25, 2, 2 + 1 / 8640]
+    assert [time[8:] for time in History([night(day, result(GOOD)) for day in days]).times] == [
+        *("01", "02 03:00:00", "02 09:00:00", "03 03:00:00", "03 03:00:10")
+    ]
+
+
+def test_the_commands_of_a_red_night_keep_the_users_options():
+    moved = PACKAGES | {"jax": "0.12.1", "optax": "0.2.9", "team": "commit abc"}
+    before, after = ({"made.commit": letter * 40} for letter in "ab")
+    history = History(
+        nights_of(result(GOOD, facts=before), result(BAD, facts=after, packages=moved))
+    )
+    steps = NextSteps(Path("my work"), Path("kept"), ["device=cpu"])
+    findings = summary.verdict_on(judge_history(history), history.nights[-1], steps).all_findings
+    trying, diff, accept = (
+        shlex.split(f.facts["command"]) for f in findings if "command" in f.facts
+    )
+    assert Path(trying[0]).samefile(CHECKOUT / "suite") and trying[-2:] == [
+        "--directory",
+        "my work",
+    ]
+    assert " ".join(trying[1:8]) == (
+        "try jax==0.12.0 optax==0.2.8 --configfile my work/my.yaml --config device=cpu"
+    )
+    assert diff == ["git", "-C", "my work", "diff", "a" * 12, "b" * 12]
+    assert accept[1:] == [
+        "nightly",
+        "--accept",
+        "cnn",
+        "--history",
+        "kept",
+        "--directory",
+        "my work",
+    ]
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+def test_the_page_is_readable_and_leads_with_what_is_red(tmp_path, width):
+    nights = []
+    for day in range(12):
+        is_late, packages = day > 8, PACKAGES | {"nvidia-dali-cuda120": f"2.{day // 9}.0"}
+        speeds = [9000 + 100 * day, 9300, 8800, 9100, 9050]
+        fallen = result(BAD if is_late else GOOD, speeds, experiment="z-resnet", packages=packages)
+        risen = result([0.99 if is_late else 0.6], experiment="a-leaking-experiment.fold-1")
+        crashed = result([0.9], fails="crashed" * (day in (4, 11)), experiment="mlp")
+        nights.append(night(day * 0.6, risen, fallen, crashed))
+    written(tmp_path, History(nights))
+    found = require_readable(tmp_path / outputs.PAGE, width, tmp_path)
+    assert {"fault-regressed", "fault-changed", "warning-rise"} <= set(found.findings)
+    assert {"Experiment", "Status"} <= set(found.columns_in_view)
+    page = (tmp_path / outputs.PAGE).read_text()
+    assert page.index("fault-changed") < page.index("fault-unaccepted")
+    assert re.findall('<h2 id="(.)', page) == ["m", "z", "a"]
 
 
 def test_a_drift_names_what_changed_since_it_began():
@@ -96,21 +210,20 @@ def test_a_drift_names_what_changed_since_it_began():
         result([s - 0.0002 * day for s in GOOD], facts={"variables.X": "1"}) for day in range(1, 13)
     ]
     (event,) = events(*judge_history(History(nights_of(*runs))))
-    assert "drifted down after 2026-01-20" in event.text
+    assert "drifted down" in event.text and event.before.when == "2026-01-20"
     assert list(map(str, event.changes)) == ["variables.X: none -> 1"]
 
 
 def test_users_text_stays_text_and_every_output_has_the_verdict(tmp_path):
     text = "<script>x</script> | `a`\x1b[2J\t"
     nights = nights_of(result(GOOD), result(BAD, facts={"variables.X": text}))
-    verdict = summary.summarise(series := judge_history(History(nights)), nights[-1])
-    outputs.write_outputs(tmp_path, series, verdict)
-    page, markdown = (tmp_path / outputs.PAGE).read_text(), summary.markdown(verdict)
+    verdict = written(tmp_path, History(nights))
+    page, markdown = (tmp_path / outputs.PAGE).read_text(), writers.markdown(verdict)
     for shown in (page, markdown):
         assert "FAIL: 0 of 1" in shown and "<script" not in shown and "\x1b" not in shown
         assert "<script>x</script>" in html.unescape(shown)
-    (failure,) = ElementTree.fromstring(summary.junit(verdict)).iter("failure")
-    assert "fell in a step" in failure.get("message") and "\x1b" not in summary.terminal(verdict)
+    (failure,) = ElementTree.fromstring(writers.junit(verdict)).iter("failure")
+    assert "fell in a step" in failure.get("message") and "\x1b" not in writers.terminal(verdict)
     with open(tmp_path / outputs.TABLE, newline="") as file:
         header, *rows = csv.reader(file, delimiter="\t")
     assert header == "night date experiment seed test_accuracy images_per_s status changed".split()
@@ -132,7 +245,7 @@ def test_a_night_survives_crlf_and_other_files_are_passed_over(tmp_path):
         (lambda text: text[:200], "is damaged .*restore it"),
         (lambda text: "[]", "is damaged"),
         (lambda text: text.replace("0.9939", "NaN"), r"damaged \(results.0.scores.0.test_accuracy"),
-        (lambda text: json.dumps({"format_version": 2}), "format 2; upgrade"),
+        (lambda text: json.dumps({"format_version": 3}), "format 3; upgrade"),
         (lambda text: f"<<<<<<< HEAD\r\n{text}=======\r\n>>>>>>> b\r\n", "conflict markers"),
     ],
 )
@@ -157,7 +270,20 @@ def test_accept_adds_a_file_and_a_dry_run_does_not(tmp_path):
     assert all(path.read_bytes() == content for path, content in before.items())
 
 
-def test_a_year_of_six_experiments_becomes_a_page_in_ten_seconds(tmp_path):
+def test_a_released_history_opens_with_its_verdicts_and_is_continued(tmp_path):
+    with tarfile.open(CHECKOUT / "tests/released/history-1.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    stored = table(tmp_path / "results", "history")
+    text = writers.terminal(written(tmp_path, history := read_history(tmp_path / "history")))
+    assert table(tmp_path / "results", "history") == stored
+    assert [row["status"] for row in stored[1::2]] == ["pass", "accepted", "fail", "regressed"]
+    assert "0.8000 -> 0.6000" in text
+    assert "floor: test accuracy 0.1 is under 0.3" in (tmp_path / outputs.PAGE).read_text()
+    write_night(tmp_path / "history", night(400, *history.nights[0].results))
+    assert written(None, read_history(tmp_path / "history")).passed
+
+
+def test_a_year_of_six_experiments_becomes_a_page_in_three_seconds(tmp_path):
     random, packages = np.random.default_rng(0), {f"package-{i}": "1.0" for i in range(200)}
     for day in range(365):
         lost = 0.004 * (100 <= day < 110) + 0.0002 * max(0, day - 340)
@@ -166,11 +292,10 @@ def test_a_year_of_six_experiments_becomes_a_page_in_ten_seconds(tmp_path):
         runs = [result(*each, experiment=f"net-{i}", **given) for i, each in enumerate(figures)]
         write_night(tmp_path / "history", night(day, *runs))
     start = time.process_time()
-    series = judge_history(history := read_history(tmp_path / "history"))
-    outputs.write_outputs(tmp_path, series, summary.summarise(series, history.nights[-1]))
+    written(tmp_path, read_history(tmp_path / "history"))
     print(f"\n365 nights: {(seconds := time.process_time() - start):.1f} s")
     page = (tmp_path / outputs.PAGE).read_text()
-    assert seconds < 10 and page.count("<img") == 6
+    assert seconds < 3 and page.count("<svg") == 12
     assert page.count("bisect optax --good 0.9 --bad 0.10") == 6
 
 
@@ -181,6 +306,11 @@ def test_init_ci_writes_what_actionlint_accepts_and_keeps_the_users_files(tmp_pa
     assert "Add to it: /.snakemake/" in succeed("init", "--ci", config, cwd=tmp_path).stdout
     assert {(tmp_path / name).read_text() for name in (config, ".gitignore")} == {"/logs/\n"}
     assert yaml.safe_load((tmp_path / ci.WORKFLOW).read_text())["env"]["CONFIG"] == config
+    steps = yaml.safe_load((tmp_path / ci.WORKFLOW).read_text())["jobs"]["nightly"]["steps"]
+    leaving = {path for step in steps for path in step.get("with", {}).get("path", "").split()}
+    assert {Path(path).name for path in leaving} == {
+        *("*.sif", "history.html", "history.tsv", "junit.xml")
+    }
     actionlint = from_conda_forge("actionlint", "1.7")
     assert subprocess.run([actionlint, ci.WORKFLOW], cwd=tmp_path).returncode == 0
     assert suite("init", "--ci", cwd=tmp_path).returncode == 2

@@ -6,14 +6,14 @@ import subprocess
 import pytest
 from working import copy_checkout
 
+from dalisuite.environments import code
 from dalisuite.paths import PACKAGE
-from dalisuite.runtime import code
 
 
 @pytest.mark.parametrize(
     "file, line, contract",
     [
-        ("results/tables.py", "from dalisuite.workflow import launch", "the rows below its own"),
+        ("reports/tables.py", "from dalisuite.workflow import launch", "the rows below its own"),
         ("cli/judging.py", "import jax", "never imports JAX or DALI"),
     ],
 )
@@ -33,9 +33,15 @@ def staged(kind, folder):
 
 def test_a_job_gets_what_it_imports_and_no_other_frameworks_or_backbones(tmp_path):
     plain, pretrained = (staged(kind, tmp_path) for kind in ("flax", "flax-pretrained"))
-    assert {"dalisuite/training/flax/steps.py", "dalisuite/loading/order.py"} <= plain
-    assert not [name for name in plain if re.search("paxml|pretrained|backbones|results", name)]
-    backbones = {"dalisuite/formats/backbones.py", "dalisuite/training/pretrained/transformer.py"}
+    assert {
+        "dalisuite/in_image/training/flax/steps.py",
+        "dalisuite/loading/permutation.py",
+    } <= plain
+    assert not [name for name in plain if re.search("paxml|pretrained|backbones|reports", name)]
+    backbones = {
+        "dalisuite/formats/backbones.py",
+        "dalisuite/in_image/training/pretrained/transformer.py",
+    }
     assert plain | backbones <= pretrained
 
 

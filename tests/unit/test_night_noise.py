@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from nights import night, real, result
 
-from dalisuite.history.levels import Move
 from dalisuite.history.nights import History
 from dalisuite.history.series import judge_history
+from dalisuite.history.tracks import Move
+from dalisuite.regressions.readings import Metric
 
 SCORES = [real("accuracy", "test_accuracy", name) for name in ("flax-cnn", "paxml-cnn")]
 MEAN, SPREAD = SCORES[0].mean(), max(each.std(ddof=1) for each in SCORES)
@@ -52,7 +53,7 @@ def test_a_step_is_caught_on_its_first_night_and_stays_red(repeats):
         scores = drawn(random, 100, repeats=repeats)
         scores[start:] -= 0.003
         entries = judged(scores)
-        shift = entries[start].findings[0].shift
+        shift = entries[start].points[Metric.ACCURACY, ""].shift
         is_red = not any(entry.passed for entry in entries[start:])
         caught.append(is_red and shift is not None and shift.move is Move.STEP)
     print(f"\nstep of 0.3 points, a draw in {repeats} nights: {np.mean(caught):.0%} caught")
@@ -67,7 +68,9 @@ def test_a_drift_is_caught_within_fifteen_nights(repeats):
         scores[start:] -= 0.0002 * np.arange(1, 101 - start)[:, None]
         entries = judged(scores)[start:]
         waits.append(next((i + 1 for i, entry in enumerate(entries) if not entry.passed), 99))
-        moves += [f.regression.move for e in entries[14:15] for f in e.findings if f.regression]
+        moves += [
+            p.regression.move for e in entries[14:15] for p in e.points.values() if p.regression
+        ]
     caught = np.mean(np.array(waits) <= 15)
     print(f"\ndrift, a draw in {repeats} nights: {caught:.0%} caught, median {np.median(waits)}")
     assert caught >= 0.9 and moves.count(Move.DRIFT) >= 0.9 * len(waits)

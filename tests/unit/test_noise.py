@@ -1,11 +1,14 @@
 """How often `compare` and `try` raise an alarm, in simulation. `pytest -s` prints the rates."""
 
 import itertools
+from statistics import fmean
 
 import numpy as np
 import pytest
 
-from dalisuite.results import noise
+from dalisuite.regressions import noise
+from dalisuite.regressions.comparison import Baseline, compare
+from dalisuite.regressions.readings import Metric, Reading
 
 SAMPLES, ACCURACY = 10_000, 0.9937
 SEEDS = range(1, 6)
@@ -14,11 +17,13 @@ SEEDS = range(1, 6)
 ALWAYS_WRONG, CONTESTED = 2, 118
 
 
+def compared(old, new, pairs=()):
+    before, after = (Reading(Metric.ACCURACY, tuple(s), fmean(s), SAMPLES) for s in (old, new))
+    return compare(Baseline([before]), after, pairs)
+
+
 def alarms(old, new):
-    margins = [
-        noise.accuracy_margin(a, b, (SAMPLES, SAMPLES)) for a, b in zip(old, new, strict=True)
-    ]
-    return np.mean(np.mean(old, 1) - np.mean(new, 1) > margins)
+    return np.mean([compared(a, b).is_worse for a, b in zip(old, new, strict=True)])
 
 
 def simulated(random, spreads, old, new, drop=0.0):
@@ -53,9 +58,9 @@ def test_a_collapse_never_passes(old, new):
 
 def test_new_seeds_never_widen_their_own_margin():
     old, wild = [0.993, 0.994, 0.9935], [0.99, 0.2, 0.6]
-    margin = noise.accuracy_margin(old, old, (SAMPLES, SAMPLES))
-    assert noise.accuracy_margin(old, wild, (SAMPLES, SAMPLES)) == margin
-    assert noise.paired_margin(old, wild, [60, 8000, 4000], SAMPLES) <= margin
+    margin = compared(old, old).margin
+    assert compared(old, wild).margin == margin
+    assert compared(old, wild, [60, 8000, 4000]).margin <= margin
 
 
 def paired_alarms(seeds, drop, trials, contested=CONTESTED):
@@ -67,8 +72,7 @@ def paired_alarms(seeds, drop, trials, contested=CONTESTED):
         before = 1 - (ALWAYS_WRONG + old.sum(1)) / SAMPLES
         after = 1 - (ALWAYS_WRONG + new.sum(1) + lost) / SAMPLES
         disagreements = ((old != new).sum(1) + lost).tolist()
-        margin = noise.paired_margin(before.tolist(), after.tolist(), disagreements, SAMPLES)
-        count += bool(before.mean() - after.mean() > margin)
+        count += compared(before.tolist(), after.tolist(), disagreements).is_worse
     return count / trials
 
 
@@ -85,4 +89,4 @@ def test_five_paired_seeds_see_two_tenths_of_a_point():
     "old, new, factor", [(0, 0, 1), (0.5, 0, 1), (0, 0.5, 2), (0.5, 0.5, 2), (0.9, 0.95, 4)]
 )
 def test_other_work_excuses_only_the_slowdown_that_it_can_cause(old, new, factor):
-    assert np.exp(noise.load_allowance([old], [new])) == pytest.approx(factor)
+    assert np.exp(noise.load_allowance(old, new)) == pytest.approx(factor)

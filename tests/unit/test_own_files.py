@@ -1,14 +1,16 @@
 import pytest
 from working import CHECKOUT
 
+from dalisuite.config.own_files import own_code
+from dalisuite.environments.pins import require_locked
 from dalisuite.errors import InputError
-from dalisuite.plan.own_files import own_code
-from dalisuite.runtime.pins import require_locked
+from dalisuite.formats.experiments import Experiment
 
 
 def test_inputs_count_by_content_as_files_folders_and_globs(tmp_path, monkeypatch):
     def digest():
-        return own_code("e", {"inputs": ["a.txt", "more", "lists/**/*.csv"]}).hashes["inputs"]
+        experiment = Experiment(inputs=["a.txt", "more", "lists/**/*.csv"])
+        return own_code("e", experiment).hashes["inputs"]
 
     monkeypatch.chdir(tmp_path)
     counted = ["a.txt", "more/deep/b.bin", "lists/x/c.csv"]
@@ -21,12 +23,12 @@ def test_inputs_count_by_content_as_files_folders_and_globs(tmp_path, monkeypatc
         (tmp_path / name).write_text("edited")
         assert (digest() != before) == (name in counted)
     with pytest.raises(InputError, match="e.inputs: absent/. does not exist"):
-        own_code("e", {"inputs": ["absent/*"]})
+        own_code("e", Experiment(inputs=["absent/*"]))
 
 
 def test_the_shipped_examples_serve_in_any_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    named = own_code("e", {"script": "examples/flax_mnist.py"}).named
+    named = own_code("e", Experiment(script="examples/flax_mnist.py")).named
     assert named == {"script": str(CHECKOUT / "examples/flax_mnist.py")}
 
 

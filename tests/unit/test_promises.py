@@ -11,12 +11,13 @@ import pytest
 from index import NAME, publish
 from working import CHECKOUT, succeed, suite
 
-from dalisuite.plan.config import resolve
-from dalisuite.plan.config_files import read_config
-from dalisuite.plan.planner import Planner
-from dalisuite.results import packs, tables
-from dalisuite.runtime.images import choose_image
-from dalisuite.runtime.resolver import lock_stacks
+from dalisuite.checks import packs
+from dalisuite.config.files import read_config
+from dalisuite.config.planner import Planner
+from dalisuite.config.resolving import resolve
+from dalisuite.environments.images import choose_image
+from dalisuite.environments.resolver import lock_stacks
+from dalisuite.formats import tables
 
 COMMANDS = {
     **dict.fromkeys(["run", "test", "exec", "python", "reference", "bench", "init"], ""),
@@ -76,7 +77,7 @@ def unpacked(version, folder):
     return folder
 
 
-@pytest.fixture(params=[1, 2])
+@pytest.fixture(params=[1, 2, 3])
 def released(request, tmp_path):
     return unpacked(request.param, tmp_path / "released")
 
@@ -97,11 +98,11 @@ def test_every_key_is_still_taken(tmp_path):
     (tmp_path / "c.yaml").write_text(EVERY_KEY)
     given = read_config(tmp_path / "c.yaml")
     config = resolve(given)
-    assert config["datasets"]["own"] == given["datasets"]["own"]
-    assert config["images"] == given["images"] and "tuned.epochs-1" in config["experiments"]
+    assert config.datasets["own"].given() == given["datasets"]["own"]
+    assert config.images.given() == given["images"] and "tuned.epochs-1" in config.experiments
     for name in ("mine", "script"):
         kept = {**given["experiments"][name], "seeds": [1]}
-        assert {key: config["experiments"][name][key] for key in kept} == kept
+        assert {key: getattr(config.experiments[name], key) for key in kept} == kept
 
 
 def test_the_documented_imports_stay(released):
@@ -117,6 +118,7 @@ def test_the_documented_imports_stay(released):
 def test_the_columns_keep_their_places(released):
     heads = {path.stem: path.read_text().split("\n")[0] for path in released.glob("*/tables/*.tsv")}
     stored = {name: head.split("\t") for name, head in heads.items()}
+    stored.pop("history", None)  # the tests of `nightly` have that one
     assert len(stored) >= 6
     assert {name: tables.COLUMNS[name][: len(old)] for name, old in stored.items()} == stored
 
@@ -124,22 +126,21 @@ def test_the_columns_keep_their_places(released):
 def test_stored_results_pass_and_serve_as_a_baseline(released):
     assert "PASS: 2 of 2 runs pass\n" in succeed("check", "--strict", released / "results").stdout
     copy = shutil.copytree(released / "results", released / "copy")
-    assert (
-        "test accuracy  1.0000 -> 1.0000" in succeed("compare", released / "results", copy).stdout
-    )
+    compared = succeed("compare", released / "results", copy).stdout
+    assert re.search("test accuracy +1.0000 +1.0000", compared)
     assert succeed("logs", copy / "runs").stdout.count("accuracy") > 10
     next(copy.glob("runs/*/*/*tfevents*")).unlink()
     assert suite("check", copy).returncode == 1
 
 
-def test_stored_packs_open_and_are_not_packed_again(released, monkeypatch):
+def test_stored_packs_open_and_a_run_packs_them_anew(released, monkeypatch):
     assert "2 classes" in succeed("inspect", released / "results/data/drawn/train").stdout
     monkeypatch.chdir(released)
     source = Planner(resolve(read_config(released / "my.yaml")), gpus=0).source("drawn")
     faults = [packs.fault(path.parent, source) for path in released.rglob("data.mdb")]
-    assert len(faults) >= 2 and not any(faults)
+    assert len(faults) >= 2 and all("have changed" in fault for fault in faults)
     planned = succeed("run", "-n", "--configfile", "my.yaml", cwd=released).output
-    assert "rule train_flax" in planned and not re.search("rule (pack|hold_out)", planned)
+    assert "rule train_flax" in planned and "rule pack" in planned
 
 
 def test_a_stored_stack_lock_keeps_its_version(tmp_path, monkeypatch):

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+from dalisuite.config.planner import Planner
+from dalisuite.config.resolving import resolve
+from dalisuite.environments import cache
+from dalisuite.environments.weights import description, fetching
+from dalisuite.environments.weights.sources import source_of
 from dalisuite.errors import InputError
 from dalisuite.formats.runs import NOT_FETCHED
-from dalisuite.plan.config import resolve
-from dalisuite.plan.planner import Planner
-from dalisuite.runtime import cache
-from dalisuite.weights import description, fetching
-from dalisuite.weights.sources import source_of
 
 INPUTS = {"input_size": [3, 160, 160], "crop_pct": 0.875, "mean": [0.5] * 3, "std": [0.25] * 3}
 CONFIG = {"architecture": "resnet18", "pretrained_cfg": INPUTS}
@@ -39,7 +39,7 @@ def planner(**settings):
 
 
 def test_a_folder_is_described_by_its_own_config_and_card(weights):
-    assert source_of("my weights").local["licence"] == "not stated"
+    assert source_of("my weights").local.licence == "not stated"
     (weights / "README.md").write_text("---\nlicense: cc-by-nc-4.0\n---\n# A model\n")
     fetching.provide(source := source_of("my weights"))
     record = json.loads((weights.parent / source.folder / "weights.json").read_text())
@@ -124,6 +124,15 @@ def test_a_setting_that_would_be_ignored_is_refused(weights, part, key, value):
     assert f"mine: its config sets {key} to {json.dumps(value)}, and" in str(error.value)
 
 
+def test_a_fast_processor_with_its_nulls_is_followed(weights):
+    unset = dict.fromkeys(["crop_size", "do_center_crop", "do_convert_rgb", "do_pad", "device"])
+    fast = {"image_processor_type": "ViTImageProcessorFast", "size": {"height": 32, "width": 32}}
+    (weights / "config.json").write_text(json.dumps(DINOV2 | {"model_type": "vit"}))
+    (weights / "preprocessor_config.json").write_text(json.dumps(PROCESSOR | unset | fast))
+    found = description.architecture(weights, "mine")
+    assert (found.crop, found.resize) == (32, 32)
+
+
 def test_faulty_tensors_are_refused_and_a_pickle_is_never_opened(weights):
     file = weights / "model.safetensors"
     save_tensors(weights, more=["layer1.0.se.fc1.weight"])
@@ -161,8 +170,11 @@ def test_settings_that_conflict_are_refused(settings, message):
 
 
 def test_defaults_yield_to_what_is_given():
-    head = planner(pretrained="a/b", devices=3, steps=7, learning_rate=0.5).settings("e")
+    def settings(**given):
+        return planner(pretrained="a/b", **given).config.experiments["e"].settings
+
+    head = settings(devices=3, steps=7, learning_rate=0.5)
     assert (head["finetune"], head["learning_rate"], head["batch_size"]) == ("head", 0.5, 18)
     assert "epochs" not in head and not head["preprocess"]["random_crop"]
-    for settings in ({"finetune": "all"}, {"preprocess": {"min_area": 0.5}}):
-        assert planner(pretrained="a/b", **settings).settings("e")["preprocess"]["random_crop"]
+    for given in ({"finetune": "all"}, {"preprocess": {"min_area": 0.5}}):
+        assert settings(**given)["preprocess"]["random_crop"]

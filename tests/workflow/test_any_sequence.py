@@ -1,6 +1,5 @@
 """Whatever is edited, damaged or half run, a green verdict is a true one and no run is lost."""
 
-import json
 import random
 import shutil
 
@@ -10,7 +9,7 @@ from working import Folder, draw_images, slow, table
 from dalisuite.common.files import file_sha256
 from dalisuite.errors import InputError
 from dalisuite.formats import runs
-from dalisuite.results.check import check_results
+from dalisuite.reports.checking import check_results
 
 REPEATABLE = ("accuracy", "curves", "data_audit", "summary")
 OUTPUTS = [
@@ -128,10 +127,10 @@ class User:
             place = self.folder.run_folder(name)
             previous = runs.previous_folder(place)
             now, *before = map(
-                runs.finished_record, (place, previous, previous.with_suffix(runs.FAILED))
+                runs.last_record, (place, previous, previous.with_suffix(runs.FAILED))
             )
             if name in self.finished:
-                assert self.finished[name] in (now, *before), json.dumps(self.finished[name])
+                assert self.finished[name] in (now, *before)
             if now:
                 self.finished[name] = now
 

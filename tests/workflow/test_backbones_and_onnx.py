@@ -4,11 +4,10 @@ import huggingface_hub
 import pytest
 from working import run_tests
 
-from dalisuite.common.files import write_json
+from dalisuite.environments.weights.description import describe
+from dalisuite.environments.weights.fetching import ensure_cached
+from dalisuite.environments.weights.sources import source_of
 from dalisuite.errors import InputError
-from dalisuite.weights.description import describe
-from dalisuite.weights.fetching import ensure_cached
-from dalisuite.weights.sources import source_of
 
 NAMES = ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k", "facebook/dinov2-small"]
 NAMES += ["google/vit-base-patch16-224", "microsoft/resnet-50"]
@@ -20,7 +19,7 @@ def published(tmp_path_factory):
     for name in NAMES:
         folder, files = top / name.split("/")[1], ["*.json", "model.safetensors"]
         huggingface_hub.snapshot_download(name, allow_patterns=files, local_dir=folder)
-        write_json(folder / "weights.json", describe(folder, name, None))
+        describe(folder, name, None).write(folder)
     return {"APPTAINERENV_PUBLISHED": str(top)}
 
 

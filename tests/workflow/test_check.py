@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 from working import RESULTS, suite
 
-from dalisuite.results.check import check_results
+from dalisuite.reports.checking import check_results
 
 pytestmark = pytest.mark.main
 RUN = "runs/flax-cnn/seed-0"
@@ -93,6 +93,11 @@ def test_an_untouched_copy_passes(copy):
     assert done.returncode == 0 and "PASS: " in done.stdout
 
 
+def test_a_finding_that_another_release_worded_otherwise_passes(copy):
+    edit(copy / "tables/findings.tsv", lambda text: text.replace("how it behaves", "what it does"))
+    assert check_results(copy).passed
+
+
 def test_tables_with_windows_line_ends_pass(copy):
     for path in copy.glob("tables/*.tsv"):
         path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
@@ -106,7 +111,7 @@ def test_tampering_is_caught(copy, kind):
     tamper, reason = TAMPERING[kind]
     tamper(copy)
     check = check_results(copy)
-    reasons = " ".join([*check.problems, *(verdict.reason for verdict in check.verdicts)])
+    reasons = " ".join(map(str, check.remarks))
     assert not check.passed and re.search(reason, reasons), reasons
 
 

@@ -4,7 +4,9 @@ import shutil
 import pytest
 from working import RESULTS, Folder, draw_images, suite, table
 
-from dalisuite.results.compare import compare
+from dalisuite.formats.findings import Level
+from dalisuite.formats.kinds import sentence
+from dalisuite.trials.comparing import compare_folders
 
 REFERENCE = RESULTS / "reference"
 
@@ -18,15 +20,18 @@ def rewritten(folder, name, change):
         writer.writerows(filter(None, rows))
 
 
+def found(old, new, name="flax-cnn", level=Level.FAULT):
+    findings = compare_folders(old, new, [name]).all_findings
+    return [sentence(each) for each in findings if each.level is level]
+
+
 def cnn(old, new):
-    (found,) = [each for each in compare(old, new) if each.experiment == "flax-cnn"]
-    return found
+    return {row.case: row.cells for row in compare_folders(old, new, ["flax-cnn"]).rows}
 
 
 def accuracy_regressions(results):
-    found = cnn(REFERENCE, results)
-    assert any(line.startswith("test accuracy") for line in found.lines)
-    return [text for text in found.regressions if not text.startswith("speed")]
+    assert cnn(REFERENCE, results)["test accuracy"]["limit"]
+    return [text for text in found(REFERENCE, results) if "images/s" not in text]
 
 
 @pytest.fixture
@@ -53,7 +58,7 @@ def test_other_seeds_pass_and_a_real_loss_of_one_point_fails(tmp_path):
     loss = float(baseline["mean_accuracy"]) - float(folder.rows()["flax-cnn"]["test_accuracy"])
     assert 0.007 < loss < 0.014
     (regression,) = accuracy_regressions(folder.results)
-    assert regression.startswith("test accuracy fell")
+    assert regression.startswith("regressed: test accuracy")
     done = suite("compare", REFERENCE, folder.results, "--only", "flax-cnn")
     assert done.returncode == 1 and "settings.steps: none -> 110" in done.stdout
 
@@ -65,21 +70,22 @@ def test_the_reference_holds_five_passing_seeds_and_matches_itself():
 
 def test_a_missing_baseline_fails(copy, tmp_path):
     done = suite("compare", tmp_path / "absent", copy)
-    assert done.returncode == 2 and "is missing" in done.stderr
+    assert done.returncode == 2 and "no plan.json" in done.stderr
     rewritten(copy, "accuracy", lambda row: {} if row["experiment"] == "flax-cnn" else None)
-    assert "there is no baseline" in cnn(copy, REFERENCE).regressions[0]
-    assert "no row" in cnn(REFERENCE, copy).regressions[0]
+    assert "there is no baseline" in found(copy, REFERENCE)[0]
+    assert "no row" in found(REFERENCE, copy)[0]
 
 
 def test_wild_new_seeds_do_not_hide_a_collapse(copy):
     scores = ["0.1135", "0.99", "0.5", "0.1", "0.97"]
     rewritten(copy, "accuracy", lambda row: row | {"test_accuracy": scores[int(row["seed"])]})
-    assert all("test accuracy fell" in each.regressions[0] for each in compare(REFERENCE, copy))
+    rows = [row for row in compare_folders(REFERENCE, copy).rows if row.case == "test accuracy"]
+    assert len(rows) == 6 and all(row.findings[0].kind == "regressed" for row in rows)
 
 
 def test_loss_is_compared_on_the_seeds_that_both_sides_have(copy):
     rewritten(copy, "curves", lambda row: None if row["seed"] == "0" else {})
-    losses = [line for line in cnn(REFERENCE, copy).lines if " loss " in line]
+    losses = [row["note"] for name, row in cnn(REFERENCE, copy).items() if "loss" in name]
     assert len(losses) == 2 and all("widest gap +0.0000" in line for line in losses)
 
 
@@ -90,21 +96,28 @@ def test_stale_results_of_a_working_folder_fail(tmp_path):
     folder.bring("nearest_mean.py")
     folder.run()
     old = shutil.copytree(folder.results, tmp_path / "old")
-    assert compare(old, folder.results)[0].regressions == []
+    assert found(old, folder.results, "mean") == []
     folder.change("mean", args=["--noise", "1"])
-    assert "stale" in compare(old, folder.results)[0].regressions[0]
+    assert "stale" in found(old, folder.results, "mean")[0]
 
 
 def test_speed_is_compared_between_like_machines_only(copy):
     def slowed(row):
         return row | {"images_per_s": row["images_per_s"] and float(row["images_per_s"]) / 3}
 
+    def untimed(row):
+        if row["experiment"] == "flax-example":
+            return row | dict.fromkeys(row.keys() & {"images_per_s", "train_s"}, "")
+
     rewritten(copy, "performance", slowed)
-    assert "speed fell by 67%" in cnn(REFERENCE, copy).regressions[0]
-    (script,) = [each for each in compare(REFERENCE, copy) if each.experiment == "flax-example"]
-    assert "images/s       not compared: nothing times a script's steps" in script.lines
+    (slower,) = found(REFERENCE, copy)
+    speeds = cnn(REFERENCE, copy)["images/s"]
+    assert "images/s" in slower and round(float(speeds["old"]) / float(speeds["new"]), 2) == 3
+    rewritten(copy, "performance", untimed)
+    assert "nothing to time" in found(REFERENCE, copy, "flax-example", Level.UNCHECKED)[0]
     rewritten(
         copy, "provenance", lambda r: r | {"value": "99"} if r["key"] == "machine.cores" else None
     )
-    for each in compare(REFERENCE, copy):
-        assert each.regressions == [] and "differ in cores" in " ".join(each.lines)
+    verdict = compare_folders(REFERENCE, copy)
+    assert verdict.passed and "flax-cnn: changed machine.cores: 2 -> 99" in verdict.notes
+    assert "the baseline ran on 2 cores" in found(REFERENCE, copy, level=Level.UNCHECKED)[0]

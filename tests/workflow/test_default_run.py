@@ -2,19 +2,21 @@
 
 import json
 import zipfile
+from collections import Counter
 
 import pytest
 from working import DEFAULT_RUN, RESULTS, succeed, table
 
-from dalisuite.plan.config import resolve
-from dalisuite.results.check import check_results
+from dalisuite.config.resolving import resolve
+from dalisuite.datasets.origins import read_origins
+from dalisuite.reports.checking import check_results
 
 pytestmark = pytest.mark.main
 CONFIG = resolve({})
-RUNS = [(name, seed) for name in CONFIG["select"] for seed in CONFIG["experiments"][name]["seeds"]]
+RUNS = [(name, seed) for name in CONFIG.select for seed in CONFIG.experiments[name].seeds]
 GATES = {"flax-mlp": 0.96, "flax-mlp-sharded": 0.96, "flax-cnn": 0.99, "paxml-cnn": 0.99}
 GATES |= {"flax-example": 0.96, "paxml-example": 0.96}
-TRAINED = [run for run in RUNS if "script" not in CONFIG["experiments"][run[0]]]
+TRAINED = [run for run in RUNS if not CONFIG.experiments[run[0]].is_program]
 
 
 @pytest.fixture(scope="module")
@@ -30,8 +32,8 @@ def rows_of(name, experiment, seed):
 
 @pytest.mark.parametrize("experiment, seed", RUNS)
 def test_the_run_passes_its_gates(check, experiment, seed):
-    (verdict,) = [v for v in check.verdicts if (v.run.experiment, v.run.seed) == (experiment, seed)]
-    assert verdict.passed, verdict.reason
+    (judged,) = [r for r in check.rows if (r.experiment, r.case) == (experiment, f"seed {seed}")]
+    assert judged.cells["status"] == "pass" and not any(map(check.fails_on, judged.findings))
     (row,) = rows_of("accuracy", experiment, seed)
     assert row["status"] == "pass"
     if experiment in GATES:
@@ -40,7 +42,7 @@ def test_the_run_passes_its_gates(check, experiment, seed):
 
 
 def test_the_tables_agree_with_the_logs(check):
-    assert check.problems == [] and check.warnings == 0
+    assert check.findings == [] and check.warnings == 0
 
 
 @pytest.mark.parametrize("experiment", ["flax-example", "paxml-example"])
@@ -56,7 +58,7 @@ def test_the_model_consumed_every_sample_once_per_epoch(experiment, seed):
     rows = rows_of("data_audit", experiment, seed)
     counts = {(r["split"], r["expected"], r["seen"], r["missing"], r["repeated"]) for r in rows}
     assert counts == {("train", "60000", "60000", "0", "0"), ("test", "10000", "10000", "0", "0")}
-    assert len(rows) == 2 * CONFIG["experiments"][experiment]["epochs"]
+    assert len(rows) == 2 * CONFIG.experiments[experiment].epochs
 
 
 @pytest.mark.parametrize("experiment, seed", TRAINED)
@@ -75,7 +77,21 @@ def test_performance_and_provenance_are_recorded(experiment, seed):
     assert 0 < float(row["compile_s"]) < float(row["wall_s"])
     assert float(row["images_per_s"]) > 0 and 0 <= float(row["input_wait_share"]) <= 1
     record = json.loads((RESULTS / "runs" / experiment / f"seed-{seed}" / "run.json").read_text())
-    assert {"nvidia.dali", "jax", record["settings"]["framework"]} <= record["versions"].keys()
+    assert {"nvidia-dali-cuda120", "jax", record["settings"]["framework"]} <= record[
+        "packages"
+    ].keys()
+
+
+def test_the_report_names_the_commonest_mistake_and_an_image_that_can_be_looked_up():
+    import numpy as np
+
+    with np.load(RESULTS / "runs/flax-mlp/seed-0/predictions.npz") as stored:
+        wrong = stored["labels"] != stored["predicted"]
+        pairs = Counter(zip(stored["labels"][wrong], stored["predicted"][wrong], strict=True))
+        worst = stored["ids"][wrong][stored["label_probability"][wrong].argmin()]
+    ((label, guess), count), page = pairs.most_common(1)[0], (RESULTS / "report.html").read_text()
+    assert f"<b>{label}</b> was taken for <b>{guess}</b> in {count} images" in page
+    assert f"id {worst}: {read_origins(RESULTS / 'data/mnist-png/test')[worst]}" in page
 
 
 def test_logs_prints_what_tensorboard_reads_of_both_frameworks():
@@ -101,4 +117,4 @@ def test_snakemake_makes_its_own_report_with_captions(tmp_path):
     succeed("run", "--report", tmp_path / "report.zip", cwd=DEFAULT_RUN)
     with zipfile.ZipFile(tmp_path / "report.zip") as archive:
         assert any(name.endswith("accuracy.tsv") for name in archive.namelist())
-        assert b"whether it passed its gates" in archive.read("report/report.html")
+        assert b"whether it passed" in archive.read("report/report.html")

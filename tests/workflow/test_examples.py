@@ -8,7 +8,7 @@ import nbclient
 import pytest
 from working import CHECKOUT, DIGITS, Folder, succeed, suite
 
-from dalisuite.results.events import read_logs
+from dalisuite.checks.event_logs import read_logs
 
 EXAMPLES = CHECKOUT / "examples"
 FLAX = EXAMPLES / "flax_mnist.py"
@@ -33,7 +33,7 @@ def packed(tmp_path_factory):
 def test_an_example_runs_alone_and_scores_each_image_once(packed, tmp_path, framework, run, tags):
     command = ["python", framework, EXAMPLES / f"{framework}_mnist.py", "--logdir", tmp_path]
     two_devices = "--xla_force_host_platform_device_count=2"
-    done = succeed(*command, cwd=packed, APPTAINERENV_XLA_FLAGS=two_devices, DALISUITE_STAND_IN="0")
+    done = succeed(*command, cwd=packed, APPTAINERENV_XLA_FLAGS=two_devices)
     curves = read_logs(tmp_path).runs[run]
     accuracy, scored = (curves[tag][max(curves[tag])].value for tag in tags)
     assert scored == 603 and accuracy > 0.4

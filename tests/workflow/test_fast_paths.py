@@ -25,6 +25,7 @@ def test_large_photos_are_read_from_a_small_copy_and_predict_sees_the_same(tmp_p
     assert {row["seen"] for row in table(folder.results, "data_audit")} == {"12", "3"}
     assert not list(run.rglob("data.mdb"))
     require_the_runs_predictions(run, scored(run, test, tmp_path / "photos"), tmp_path)
+    assert "overlap: 12 of 15 scored images" in folder.suite("evaluate", run, "photos").stderr
 
 
 @pytest.mark.parametrize("framework", ["flax", "paxml"])

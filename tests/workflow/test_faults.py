@@ -30,7 +30,7 @@ FAULTS = {
         broken("stopped_early"),
         r"^incomplete: train accuracy ends at step 19, of 38",
     ),
-    "killed": (broken("killed"), r"^crashed: the job ended before it finished"),
+    "killed": (broken("killed"), r"^crashed: the job was ended by SIGKILL"),
     "diverging": ({**PLAIN, "optimizer": "sgd", "learning_rate": 1e12}, r"^non-finite: train loss"),
 }
 
@@ -57,7 +57,7 @@ def test_failed_runs_hide_no_other_and_are_tried_again(folder):
 
 
 def test_the_log_of_a_killed_job_says_so(folder):
-    assert "stopped from outside" in (folder.path / "logs/train/killed/seed-0.log").read_text()
+    assert "was ended by SIGKILL" in (folder.path / "logs/train/killed/seed-0.log").read_text()
 
 
 def test_neither_a_crash_nor_a_kill_leaves_a_green_table_or_loses_the_last_run(tmp_path):

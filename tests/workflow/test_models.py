@@ -99,6 +99,14 @@ def test_predict_streams_many_images_and_names_what_it_cannot_read(folder, tmp_p
     ]
 
 
+def test_evaluate_fails_on_images_that_the_model_trained_on_unless_that_is_accepted(folder):
+    scoring = ["evaluate", folder.run_folder("cnn"), "photos"]
+    refused, accepted = folder.suite(*scoring), folder.suite(*scoring, "--accept", "overlap")
+    assert refused.returncode == 1 and "fault: overlap: 36 of 45 scored images" in refused.stderr
+    assert accepted.returncode == 0 and "warning: overlap: 36 of 45" in accepted.stderr
+    assert "no kind 'overlpa'" in folder.suite(*scoring, "--accept", "overlpa").stderr
+
+
 def test_the_onnx_file_gives_the_runs_classes_without_dalisuite(folder, tmp_path):
     home = tmp_path / "home"
     home.mkdir()
@@ -165,6 +173,8 @@ def test_a_run_goes_on_from_a_model_and_keeps_the_head_for_the_same_classes(fold
     experiments = {name: {**idle, "dataset": name} for name in ("same", "fewer")}
     photos = {"train": str(folder.path / "photos")}
     datasets = {"same": photos, "fewer": {**photos, "classes": ["bars", "disc"]}}
+    datasets["fewer"]["test"] = str(shutil.copytree(photos["train"], tmp_path / "seen"))
+    experiments["fewer"]["accept"] = ["overlap", "twins", "chance"]
     later = Folder(tmp_path, experiments, datasets=datasets)
     first = load_file(copied(folder, "flax", tmp_path) / "model.safetensors")
     later.run(**OFFLINE)
@@ -172,11 +182,14 @@ def test_a_run_goes_on_from_a_model_and_keeps_the_head_for_the_same_classes(fold
     same, fewer = (load_file(later.run_folder(n) / "model/model.safetensors") for n in experiments)
     assert all(np.allclose(same[name], first[name], atol=1e-6) for name in first)
     assert fewer["head/kernel"].shape == (512, 2) and abs(fewer["head/kernel"]).max() < 1e-6
+    seen = "24 of 30 test images are also in the training data of the pretrained model"
+    assert seen in later.rows()["fewer"]["warnings"]
     assert later.record("same")["pretrained"]["licence"] == "apache-2.0"
 
 
 def test_a_model_of_ones_own_takes_its_code_along(tmp_path):
     settings = {**EXPERIMENTS["cnn"], "model": "nets/mine.py:Net", "model_args": {"width": 8}}
+    settings["inputs"] = ["note.txt"]
     folder = Folder(tmp_path / "work", {"own": settings}, datasets=DATASETS)
     draw_shapes(folder.path / "photos")
     finding = f"import sys; sys.path.insert(0, {str(folder.path / 'lib')!r}); open('note.txt')"
@@ -209,3 +222,5 @@ def test_a_stored_model_of_version_1_predicts_with_the_code_that_it_holds(tmp_pa
     run = tmp_path / "results/runs/own/seed-0"
     wanted = scored(run, tmp_path / "results/data/drawn/test", tmp_path / "drawn")
     require_the_runs_predictions(run / "model", wanted, tmp_path)
+    scoring = succeed("evaluate", run, tmp_path / "drawn")
+    assert "unchecked: overlap: " in scoring.stderr

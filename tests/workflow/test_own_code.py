@@ -61,20 +61,42 @@ CASES = {
     "skipping": ({**SCRIPT, "args": ["--skip", 3]}, "^samples: scored 600 of 603"),
     "floor": ({**SCRIPT, "min_accuracy": 0.99}, "^floor: "),
 }
-DOUBTFUL = {**QUICK, "model": f"{OWN}/shapes.py:Softmax", "augment": "tilt.py:tilt"}
-TILT = """
-    import random
-    from nvidia.dali import fn
-    def tilt(images):
-        return fn.rotate(images, angle=random.uniform(-9, 9), keep_size=True)
-"""
+FAULTY = {**QUICK, "model": "faulty.py:Net", "augment": "tilt.py:tilt", "min_accuracy": 0}
+FAULTY |= {"inputs": ["scale.txt", "private"], "accept": ["chance"]}
+KINDS = ["softmax", "statistics", "unnamed-file", "drawn-once", "unseeded", "fixed-seed"]
+FILES = {
+    "faulty.py": """
+        from flax import nnx
+        from shapes import NeverLearnsStatistics
+        SCALE = float(open("scale.txt").read())
+        print(open(".env").read().count("="), len(open("private/patients.csv").read()))
+        class Net(NeverLearnsStatistics):
+            def __call__(self, images):
+                return nnx.softmax(SCALE * super().__call__(images))
+    """,
+    "tilt.py": """
+        import os, random
+        from nvidia.dali import fn
+        MOST = float(open("angle.txt").read())
+        def tilt(images):
+            angle = fn.random.uniform(range=[-MOST, MOST], seed=1) + random.random()
+            angle += int.from_bytes(os.urandom(4), "big") / 2**29
+            return fn.rotate(images, angle=angle, keep_size=True)
+    """,
+    "scale.txt": "2",
+    "angle.txt": "9",
+    ".env": "PASSWORD=made-up",
+    "private/patients.csv": "name,diagnosis",
+}
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    experiments = {name: case[0] for name, case in CASES.items()} | {"doubtful": DOUBTFUL}
+    experiments = {name: case[0] for name, case in CASES.items()} | {"faulty": FAULTY}
     folder = Folder(tmp_path_factory.mktemp("own"), experiments)
-    folder.write("tilt.py", TILT)
+    folder.bring("shapes.py")
+    for name, text in FILES.items():
+        folder.write(name, text)
     folder.write("mine.py", MISTAKES)
     folder.write("imports.py", "from layers import Net")
     folder.write("layers.py", "\nclass Net(:")
@@ -94,6 +116,20 @@ def test_a_run_under_its_floor_is_not_trained_again(folder):
     assert folder.planned().isdisjoint({"floor", "tag"})
 
 
-def test_what_the_trials_doubt_stands_in_the_row(folder):
-    warnings = folder.rows()["doubtful"]["warnings"]
-    assert "softmax: the model returns" in warnings and "drawn-once: the augmentation" in warnings
+def test_the_model_holds_only_its_sources_and_the_files_that_are_named(folder):
+    code = folder.run_folder("faulty") / "model/code"
+    assert {file.name for file in code.rglob("*")} == {"faulty.py", "shapes.py", "scale.txt"}
+    assert "reads .env, private/patients.csv, which model/" in folder.rows()["faulty"]["reason"]
+
+
+def test_each_fault_fails_the_run_until_it_is_accepted_and_that_trains_nothing(folder, tmp_path):
+    row = folder.rows()["faulty"]
+    assert row["status"] == "fail" and all(f"{kind}: " in row["reason"] for kind in KINDS)
+    other = folder.copy(tmp_path)
+    other.config["select"] = ["faulty"]
+    other.change("faulty", accept=["chance", *KINDS])
+    before = other.ages("results/runs/faulty/seed-0/model/*")
+    other.run()
+    row = other.rows()["faulty"]
+    assert row["status"] == "pass" and all(f"{kind}: " in row["warnings"] for kind in KINDS)
+    assert before and other.ages("results/runs/faulty/seed-0/model/*") == before

@@ -7,10 +7,10 @@ import pytest
 from programs import from_conda_forge
 from working import QUICK, Folder
 
+from dalisuite.environments import build
+from dalisuite.environments.cache import remove_tree
+from dalisuite.environments.images import choose_image
 from dalisuite.errors import InputError
-from dalisuite.runtime import build
-from dalisuite.runtime.cache import remove_tree
-from dalisuite.runtime.images import choose_image
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def test_a_job_runs_in_the_users_image_and_one_that_lacks_paxml_is_refused(flax_
         "older.py",
         """
         import sys
-        from dalisuite.training.flax.models import CNN
+        from dalisuite.in_image.training.flax.models import CNN
         sys.modules.update(safetensors=None, cykooz_resizer=None)
         """,
     )

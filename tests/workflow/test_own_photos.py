@@ -1,13 +1,12 @@
 """Photos of mixed sizes and awkward names, from a folder to the report."""
 
 import html
-import subprocess
 
 import numpy as np
 import pytest
+from browser import require_readable
 from PIL import Image
-from programs import from_debian
-from working import RESULTS, Folder, table
+from working import Folder, table
 
 CLASSES = {"=1+1": 0, "<img src=x onerror=document.title='ran'>": 1, "grün & blau": 2}
 
@@ -56,30 +55,8 @@ def test_the_report_keeps_class_names_and_paths_as_text(folder):
     assert all(name in html.unescape(page) for name in CLASSES)
 
 
-def test_reports_open_in_chromium_without_a_network(folder, tmp_path):
-    chromium = from_debian("chromium", "chromium", "fonts-dejavu-core")
-    probe = """<script>onload = () => { document.body.dataset.broken =
-        [...document.images].filter(image => !image.naturalWidth).length }</script>"""
-
-    def opened(page):
-        command = ["unshare", "--user", "--map-root-user", "--net", chromium, "--headless"]
-        command += ["--no-sandbox", "--disable-gpu", "--disable-background-networking"]
-        command += ["--no-first-run", f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
-        done = subprocess.run(
-            [*command, page.as_uri()], capture_output=True, text=True, timeout=180
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    for results in (RESULTS, folder.results):
-        report = results / "report.html"
-        document = opened(report)
-        assert '<h1 id="verdict" class="pass' in document and document.count("<img") > 30
-        # The page forbids scripts, so a copy without that rule says whether its pictures decode.
-        text = report.read_text().replace("Content-Security-Policy", "none")
-        (tmp_path / "probed.html").write_text(text + probe)
-        document = opened(tmp_path / "probed.html")
-        assert 'data-broken="0"' in document and "<title>PASS" in document
+def test_the_report_is_readable_on_a_phone(folder, tmp_path):
+    require_readable(folder.results / "report.html", 390, tmp_path)
 
 
 def test_a_model_that_learned_nothing_is_warned_of(folder):

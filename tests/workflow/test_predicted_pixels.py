@@ -1,26 +1,24 @@
 """`predict` gives a model the pixels that evaluation gave it, whatever made its training data."""
 
-import functools
 import json
 import random
 import runpy
 
 import numpy as np
-from unit.datasets.making import FORMATS, encoded, pack, put
+from unit.datasets.making import FORMATS, encoded, pack, put, write_lmdb
 from working import run_tests
 
-from dalisuite.datasets.faults import Faults
-from dalisuite.datasets.unlabelled import unlabelled_images
+from dalisuite.datasets.bad_samples import BadSamples
+from dalisuite.datasets.streaming import unlabelled_images
 from dalisuite.formats import saved_model
-from dalisuite.inference import predicting
-from dalisuite.inference.models import Model
+from dalisuite.models import predicting
 from dalisuite.paths import PACKAGE
 
 # The package around it needs DALI, which only the images have.
 Preprocess = runpy.run_path(str(PACKAGE / "loading" / "preprocess.py"))["Preprocess"]
 CASES, IMAGES = 48, 4
 OF_ONE_SIZE = ["idx", "npz", "npy"]
-OF_ANY_SIZE = ["folders", "csv", "parquet", "tfrecord", "webdataset", "lmdb of pixels", "zip"]
+OF_ANY_SIZE = ["folders", "csv", "parquet", "tfrecord", "webdataset", "raw lmdb", "zip"]
 
 
 def source_of(folder, draw):
@@ -32,6 +30,8 @@ def source_of(folder, draw):
     samples = [
         (noise.integers(0, 256, (*size, channels), np.uint8), n % 2) for n, size in enumerate(sizes)
     ]
+    if kind == "raw lmdb":
+        return write_lmdb(folder, samples, np.asarray), {"channel_order": "bgr"}
     if kind in FORMATS:
         return FORMATS[kind](folder, samples), {"channel_order": draw.choice([None, "bgr"])}
     for n, (pixels, label) in enumerate(samples):
@@ -40,7 +40,7 @@ def source_of(folder, draw):
             encoded(pixels[..., 0].astype(np.uint16) * 16) if is_deep else encoded(pixels, "JPEG")
         )
         put(folder / str(label) / f"{n}.{'png' if is_deep else 'jpg'}", data)
-    return folder, {"bit_depth": draw.choice([None, 12, 12])}
+    return folder, {"bit_depth": draw.choice([None, 12, 12]), "accept": ["bit-depth"]}
 
 
 def write_case(folder, draw):
@@ -63,13 +63,12 @@ def write_case(folder, draw):
         manifest, Preprocess(**how), draw.choice(["caffe2", "indexed"])
     )
     steps = json.loads(json.dumps(steps))
-    model = Model(folder, saved_model.Description("flax", "mlp", {}, ["a"], [], steps, "", {}))
+    description = saved_model.Description("flax", "mlp", {}, ["a"], [], steps, "", {})
     for name, given in {"of source": source, "of pack": draw.choice(packs[1:])}.items():
-        faults = Faults()
-        read = functools.partial(unlabelled_images, forms=saved_model.forms_in(steps))
-        images = predicting.readable([str(given)], read, faults)
-        [records] = predicting._packs((image, 0) for image in images)
-        predicting._write(folder / name, records, model)
+        faults = BadSamples()
+        images = predicting.readable([str(given)], unlabelled_images, description, {}, faults)
+        [written] = predicting._packs(((image, 0) for image in images), description, folder)
+        written.folder.rename(folder / name)
         assert not faults
     case = {"packed": str(packs[-1]), "preprocess": how, "preprocessing": steps}
     put(folder / "case.json", json.dumps(case))

@@ -12,7 +12,7 @@ def test_two_processes_fail_together_then_resume_and_pass_their_audit(tmp_path):
     process = folder.start()
     wait_until(lambda: folder.has_checkpoint("shared"), process)
     for child in psutil.Process(process.pid).children(recursive=True):
-        if child.cmdline()[-2:] == ["--process", "1"]:
+        if child.cmdline()[-1:] == ['{"process": 1}']:
             child.kill()
     assert process.wait(timeout=60) == 1  # alone, JAX would wait 100 s for a heartbeat
     assert folder.rows()["shared"]["reason"].startswith("crashed")
@@ -31,7 +31,7 @@ def test_paxml_in_two_processes_saves_on_sigterm_and_continues_in_one(tmp_path):
     process = folder.start()
     wait_until((folder.run_folder("shared") / "batch.npz").exists, process)
     for child in psutil.Process(process.pid).children(recursive=True):
-        if "python" in child.name() and child.cmdline()[-2:] == ["--process", "1"]:
+        if "python" in child.name() and child.cmdline()[-1:] == ['{"process": 1}']:
             child.terminate()
     assert process.wait(timeout=300) == 1
     stopped_at = re.search(r"with a checkpoint at step (\d+)", folder.rows()["shared"]["reason"])

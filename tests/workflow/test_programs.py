@@ -1,4 +1,4 @@
-"""Programs run as they are: commands, notebooks, the stand-in and the watcher."""
+"""Programs run as they are: commands, notebooks, the stand-in and the audit."""
 
 import json
 import re
@@ -7,8 +7,8 @@ import jupytext
 import pytest
 from working import DIGITS, Folder, table
 
+from dalisuite.checks.evidence import read_evidence
 from dalisuite.formats.plans import read_plan
-from dalisuite.results.outcome import read_outcome
 from dalisuite.trials.divergence import first_divergence
 
 READING = {"dataset": "png", "devices": 2, "accuracy_pattern": r"accuracy: ([\d.]+)"}
@@ -62,11 +62,12 @@ def notebook(parts):
 EXPERIMENTS = {
     "sound": reading("flax"),
     "unwatched": reading("flax", watch=False),
-    **{
-        f"{image}-{fault}": reading(image, fault)
-        for image in ("flax", "paxml")
-        for fault in ("loses", "twins")
-    },
+    "loses": reading("paxml", "loses", "copies"),
+    "twins": reading("flax", "twins"),
+    "half": reading("flax", "half", "copies"),
+    "untested": reading("flax", "untested"),
+    "own-reader": reading("flax", "own-reader"),
+    "shell-line": {**BARE, "notebook": "shell.py"},
     "notebook": notebook(2),
     "broken-notebook": notebook(0),
     "phases": {
@@ -92,6 +93,7 @@ def folder(tmp_path_factory):
     files = {"phases.py": PHASES, "jitted.py": JITTED, "lacking.py": "\nimport no_such_package"}
     files |= {
         "say.sh": 'printf "[%s]" "$@"',
+        "shell.py": "# %%\n!nvidia-smi --no-such-flag\n# %%\n%%time\n!python lacking.py",
         "my notes/score.txt": "0.75",
         "my notes/a.py": NOTEBOOK[1:],
     }
@@ -115,41 +117,57 @@ def audit(folder, name):
     return [(row["split"], int(row["missing"]), int(row["repeated"])) for row in rows]
 
 
-def kinds(folder, name):
-    return re.findall(r"(?:^|; )(\w+): ", folder.rows()[name]["warnings"])
+def kinds(folder, name, column):
+    return sorted(set(re.findall(r"(?:^|; )([\w-]+): ", folder.rows()[name][column])))
 
 
 def test_a_program_for_gpus_runs_on_the_cpu_and_its_row_says_so(folder):
     row = folder.rows()["sound"]
     assert (row["status"], row["backend"]) == ("pass", "cpu") and float(row["test_accuracy"]) > 0.5
-    assert row["unchecked"] == "backend, incomplete, samples, gpu"
+    assert row["unchecked"] == "incomplete, samples, gpu"
     assert output(folder, "sound").count("stands in") == 1
     assert folder.rows()["off"]["status"] == "fail" and "stands in" not in output(folder, "off")
 
 
-def test_padding_that_no_count_shows_to_be_masked_is_the_only_warning_of_a_sound_program(folder):
+def test_a_score_that_shows_the_padding_to_be_left_out_needs_no_warning(folder):
     assert audit(folder, "sound") == [("train", 0, 37), ("train", 0, 37), ("test", 0, 37)]
-    assert kinds(folder, "sound") == ["padding"]
+    assert folder.rows()["sound"]["warnings"] == ""
 
 
-@pytest.mark.parametrize("image", ["flax", "paxml"])
-def test_lost_samples_and_equal_shards_get_their_warnings(folder, image):
-    assert kinds(folder, f"{image}-loses") == ["epoch", "padding"]
-    assert "`pad_last_batch=True`" in folder.rows()[f"{image}-loses"]["warnings"]
-    assert any(missing for _, missing, _ in audit(folder, f"{image}-loses"))
-    assert kinds(folder, f"{image}-twins") == ["shards", "epoch", "padding"]
-    assert audit(folder, f"{image}-twins")[0] == ("train", 302, 339)
+def test_a_program_may_read_the_test_split_without_dali(folder):
+    row = folder.rows()["own-reader"]
+    assert row["status"] == "pass" and "audit" in row["unchecked"], row["reason"]
+
+
+def test_a_row_has_the_speed_of_its_training(folder):
+    timing = folder.record("sound")["timing"]
+    assert 0 < timing["input_wait_share"] <= 1 and timing["train_s"] < timing["wall_s"]
+    assert 0 < timing["images_per_s"] * timing["train_s"] <= 2 * 640 + 1
+
+
+def test_drift_in_training_is_a_warning_and_copies_in_the_score_are_a_fault(folder):
+    row = folder.rows()["loses"]
+    assert kinds(folder, "loses", "warnings") == ["epoch"]
+    assert "`pad_last_batch=True`" in row["warnings"] and "(reading.py:21)" in row["warnings"]
+    assert any(missing for _, missing, _ in audit(folder, "loses"))
+    assert row["reason"].startswith("padding: a pass over test adds 37 copies to its 603 samples")
+
+
+def test_a_shard_that_is_read_twice_fails_the_row(folder):
+    assert kinds(folder, "twins", "reason") == ["shards"]
+    assert audit(folder, "twins")[0] == ("train", 302, 339)
 
 
 def test_watching_changes_no_weight_and_can_be_turned_off(folder):
     (weights,) = {re.search("weights .*", output(folder, n))[0] for n in ("sound", "unwatched")}
-    assert weights not in output(folder, "flax-loses")
+    assert weights not in output(folder, "twins")
     assert "audit" in folder.rows()["unwatched"]["unchecked"] and not audit(folder, "unwatched")
 
 
 def test_a_difference_between_two_programs_is_traced_to_their_data(folder):
-    runs = {run.experiment: read_outcome(folder.results, run) for run in read_plan(folder.results)}
-    assert "the data that DALI" in first_divergence(runs["sound"], runs["flax-twins"]).place
+    planned = read_plan(folder.results).runs
+    runs = {run.experiment: read_evidence(folder.results, run) for run in planned}
+    assert "the data that DALI" in first_divergence(runs["sound"], runs["twins"]).place
     assert first_divergence(runs["sound"], runs["unwatched"]) is None
 
 
@@ -176,10 +194,13 @@ def test_the_report_links_to_the_executed_notebook(folder, name, text):
     "name, reason",
     [
         ("broken-notebook", "a.ipynb cell 4 line 2, my notes/helper.py line 2: ZeroDivisionError"),
+        ("shell-line", "^crashed: lacking.py line 2: ModuleNotFoundError"),
+        ("half", "padding: its readers cover 301 of the 603 samples of test"),
+        ("untested", "^overlap: it reports a test score, but reads the training split and never"),
         ("jitted", "crashed: jitted.py line 4: TypeError: cannot reshape"),
         ("child", "lacking.py line 2: ModuleNotFoundError: .*`images.packages`"),
         ("misfit", "stand-in for the GPU does not fit DALI 2"),
-        ("off", "reading.py line 32: RuntimeError: .*CUDA is not available"),
+        ("off", "reading.py line 33: RuntimeError: .*CUDA is not available"),
         ("no-command", "no command 'python train.py'"),
         ("phases", "^floor: test accuracy 0.5 is under 0.9$"),
     ],

@@ -1,12 +1,14 @@
 """What a rerun does, and what it leaves alone. Each test has its own copy of a finished folder."""
 
+import fcntl
 import os
+import re
 import shutil
 
 import pytest
-from working import QUICK, Folder, copy_checkout, draw_images, suite, table
+from working import QUICK, Folder, copy_checkout, draw_images, suite, table, wait_until
 
-from dalisuite.results.check import check_results
+from dalisuite.reports.checking import check_results
 
 RECORDS = "results/runs/*/*/run.json"
 SMALL = {"dataset": "drawn", "min_accuracy": 0.6}
@@ -55,7 +57,7 @@ def contents(folder, pattern):
 
 
 def reasons(folder):
-    return {v.run.experiment: v.reason for v in check_results(folder.results).verdicts}
+    return {row.experiment: row.cells["reason"] for row in check_results(folder.results).rows}
 
 
 def append(path, text="# edited\n"):
@@ -117,7 +119,7 @@ def test_a_changed_setting_retrains_that_experiment_and_keeps_the_run_before(fol
 def test_judging_and_saving_are_not_training(folder):
     before = folder.ages(RECORDS)
     folder.change("net", checkpoint_every=7, min_accuracy=0.2)
-    folder.change("script", accuracy_tag="absent")
+    folder.change("script", accuracy_tag="absent", time_limit="1h")
     folder.run(code=1)
     assert folder.rows()["script"]["reason"].startswith("tag: no curve is named absent")
     assert folder.rows()["net"]["min_accuracy"] == "0.2" and folder.ages(RECORDS) == before
@@ -166,7 +168,7 @@ def test_weights_damaged_in_place_are_noticed(folder):
 
 def test_asking_for_one_run_prints_its_result(folder):
     done = folder.run("results/runs/script/seed-3/run.json")
-    assert done.stdout.splitlines()[-2].split()[:2] == ["script", "3"]
+    assert ["script", "3"] in [line.split()[:2] for line in done.stdout.splitlines()]
     assert "net" not in done.stdout
 
 
@@ -203,6 +205,10 @@ open("settings.txt").read()
 open("written.txt", "w").write(str(id(sys))); open("written.txt").read()
 try: open("optional.txt")
 except OSError: pass
+from nvidia import dali
+with dali.Pipeline(1, 1, None) as pipeline:
+    pipeline.set_outputs(*dali.fn.file_reader(file_root=Path("photos")))
+pipeline.run()
 """
 
 
@@ -210,14 +216,17 @@ def test_what_a_program_read_is_part_of_its_name_and_what_it_wrote_is_not(folder
     append(folder.path / "nearest_mean.py", READS)
     for name in ("lib/more.py", "lib/unused.py", "settings.txt"):
         folder.write(name, "")
-    assert folder.planned() == {"script"}
+    draw_images(folder.path / "photos", {"a": 1})
     folder.run()
     for name in ("lib/unused.py", "written.txt"):
         append(folder.path / name)
     assert reasons(folder)["script"] == ""
-    for name in ("settings.txt", "optional.txt", "lib/more.py"):
+    for name in ("settings.txt", "photos/a/0.png", "photos/a/1.png", "optional.txt", "lib/more.py"):
         folder.write(name, "# edited")
-        assert reasons(folder)["script"].startswith(f"stale: made with other content of {name}")
+        named = name.removesuffix("1.png")  # a new file changes the folder that was listed
+        assert re.match(
+            f"stale: made with other content of {named}(,|$)", reasons(folder)["script"]
+        )
     assert folder.planned() == {"script"}
 
 
@@ -225,15 +234,17 @@ def test_a_variable_is_part_of_a_runs_name_and_a_secret_is_stored_nowhere(folder
     secret = {"APPTAINERENV_MY_TOKEN": "hush-hush"}
     folder.config["select"] = ["script"]
     folder.save()
+    append(folder.path / "nearest_mean.py", "import os; print('as', os.environ['MY_TOKEN'])")
     folder.run(APPTAINERENV_OMP_NUM_THREADS="1", **secret)
     facts = {row["key"]: row["value"] for row in table(folder.results, "provenance")}
     assert facts["variables.OMP_NUM_THREADS"] == "1" and facts["made.at"].endswith("Z")
     assert check_results(folder.results).passed and folder.planned() == {"script"}
+    assert "as ***\n" in (folder.run_folder("script") / "output.txt").read_text()
     files = (file for file in folder.path.rglob("*") if file.is_file())
     assert not any(b"hush-hush" in file.read_bytes() for file in files)
 
 
-def test_a_kept_run_is_no_test_of_another_machine(folder, tmp_path):
+def test_a_kept_run_is_no_test_and_another_driver_trains_again(folder, tmp_path):
     old = shutil.copytree(folder.results, tmp_path / "old")
     done = folder.suite("compare", old, "results")
     assert done.returncode == 0 and "NOT TESTED: net, script" in done.stdout
@@ -241,10 +252,37 @@ def test_a_kept_run_is_no_test_of_another_machine(folder, tmp_path):
     folder.write("bin/nvidia-smi", "#!/bin/sh\ncase $1 in *driver*) echo 999.1;; esac")
     (folder.path / "bin/nvidia-smi").chmod(0o755)
     driver = {"PATH": f"{folder.path}/bin:{os.environ['PATH']}"}
-    assert "warning: machine: " in folder.suite("check", **driver).stdout
-    assert "rule train" not in folder.run(**driver).output
-    assert "-> 999.1" in folder.rows()["net"]["warnings"]
+    done = folder.suite("check", **driver)
+    assert done.returncode == 1 and "machine: this run is not of this machine" in done.stdout
     assert folder.suite("compare", old, "results", **driver).returncode == 1
+    folder.change("net", accept=["machine"])
+    before = folder.ages(RECORDS)
+    folder.run(**driver)
+    assert changed(before, folder.ages(RECORDS)) == {folder.run_folder("script") / "run.json"}
+    assert folder.record("script")["made"]["from"]["driver"] == "999.1"
+    assert "-> 999.1" in folder.rows()["net"]["warnings"]
+
+
+def test_a_job_waits_for_an_earlier_one_and_keeps_its_run(folder):
+    place = folder.run_folder("script")
+    finished = (place / "run.json").read_text()
+    (place / "run.json").unlink()
+    with open(place.with_name(".seed-0.lock")) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        process, log = folder.start(), folder.path / "started.log"
+        wait_until(lambda: "waiting for an earlier job" in log.read_text(), process)
+    assert process.wait(120) == 0 and "keeping the finished run" in log.read_text()
+    assert (place / "run.json").read_text() == finished
+
+
+def test_a_job_that_passes_its_time_limit_fails_with_its_stack(folder):
+    folder.write("hangs.py", "import time\ntime.sleep(600)")
+    folder.change("script", script="hangs.py", time_limit="5s")
+    folder.run(code=1)
+    assert folder.rows()["script"]["reason"].startswith(
+        "timeout: it passed its `time_limit` of 5 s"
+    )
+    assert 'hangs.py", line 2' in (folder.path / "logs/train/script/seed-0.log").read_text()
 
 
 def test_a_failed_run_never_takes_the_place_of_a_passing_one(folder):
@@ -256,10 +294,14 @@ def test_a_failed_run_never_takes_the_place_of_a_passing_one(folder):
 
 
 def test_only_code_that_jobs_run_makes_them_stale(folder, checkout):
-    for module in ("results/plots", "training/pretrained/transformer", "formats/backbones"):
+    for module in (
+        "reports/plots",
+        "in_image/training/pretrained/transformer",
+        "formats/backbones",
+    ):
         append(checkout / f"src/dalisuite/{module}.py")
     assert folder.planned() == set()
-    append(checkout / "src/dalisuite/training/flax/train.py")
+    append(checkout / "src/dalisuite/in_image/training/flax/train.py")
     assert "stale: made with other code" in folder.suite("check").stdout
     accuracy, images = contents(folder, "*/tables/accuracy.tsv"), folder.ages("resources/images/*")
     assert "rule train_flax" in folder.run().output and folder.ages("resources/images/*") == images

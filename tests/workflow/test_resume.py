@@ -108,11 +108,11 @@ def test_a_signal_stops_the_jobs_at_once_and_other_settings_start_clean(tmp_path
         assert record["resumed_from"] == 0 and len(record["event_files"]) == 1
 
 
-def test_a_job_that_outlives_a_killed_snakemake_is_kept(tmp_path):
-    folder = Folder(tmp_path, {"orphan": LONG})
+def test_a_job_ends_with_a_killed_snakemake(tmp_path):
+    folder = Folder(tmp_path, {"orphan": {**LONG, "epochs": 10_000}})
     process = folder.start()
     wait_until(lambda: folder.has_checkpoint("orphan"), process)
+    jobs = psutil.Process(process.pid).children(recursive=True)
     process.kill()
     process.wait()
-    assert "keeping the finished run" in folder.run().output
-    assert folder.record("orphan")["resumed_from"] == 0
+    assert not psutil.wait_procs(jobs, timeout=30)[1] and folder.has_checkpoint("orphan")

@@ -7,6 +7,7 @@ import statistics
 
 import numpy as np
 import pytest
+from browser import WIDTHS, require_readable
 from PIL import Image
 from sklearn import metrics
 from working import Folder, draw_images, table
@@ -17,7 +18,7 @@ SMALL = {"dataset": "tiles", "epochs": 2, "batch_size": 24, "model": "mlp"}
 BEST = {"dataset": "swapped", "epochs": 5, "batch_size": 8, "keep": "best", "learning_rate": 0.01}
 BEST |= {"metric": "balanced_accuracy", "class_weights": "balanced"}
 EXPERIMENTS = {
-    "leaky": {**SMALL, "dataset": "shots", "epochs": 30},
+    "leaky": {**SMALL, "dataset": "shots", "epochs": 30, "accept": ["twins"]},
     "folded": {**SMALL, "folds": 2, "metric": "balanced_accuracy"},
     "flax": BEST,
     "paxml": {**BEST, "framework": "paxml", "devices": 2},
@@ -52,6 +53,19 @@ def test_twins_are_warned_of_and_shown_until_groups_keep_them_together(folder):
     page = (folder.results / "report.html").read_text()
     assert page.count("each beside its twin") == 1 and "52 in 13 groups" in page
     assert "on 13 test groups is not clearly above" in rows[f"{FOLDED}.fold-1"]["warnings"]
+
+
+def test_twins_fail_unless_accepted_and_the_report_leads_with_every_finding(folder, tmp_path):
+    other = folder.copy(tmp_path / "other")
+    other.change("leaky", accept=[])
+    other.run(code=1)
+    assert other.rows()["leaky"]["reason"].startswith("twins: ")
+    report = other.results / "report.html"
+    assert "each beside its twin" in report.read_text() and "Sweep folded" in report.read_text()
+    for width in WIDTHS:
+        layout = require_readable(report, width, tmp_path)
+        assert {"fault-twins", "warning-chance"} <= set(layout.findings)
+        assert layout.columns_in_view[:4] == ["Experiment", "Status", "Test accuracy", "Floor"]
 
 
 def test_unequal_classes_bring_their_scores_to_the_terminal(folder):
@@ -91,7 +105,9 @@ def test_a_sweep_ranks_on_the_mean_of_the_folds(folder):
 def test_class_weights_make_a_blind_model_take_the_classes_as_equal(tmp_path, framework):
     blind = {"dataset": "black", "framework": framework, "epochs": 60, "batch_size": 40}
     blind |= {"learning_rate": 0.03, "eval_every": 60, "class_weights": "balanced"}
-    folder = Folder(tmp_path, {"blind": blind}, datasets={"black": {"train": "black.npz"}})
+    black = {"train": "black.npz", "test": "black.npz"}
+    black["accept"] = ["conflicting-labels", "overlap", "chance"]
+    folder = Folder(tmp_path, {"blind": blind}, datasets={"black": black})
     np.savez(tmp_path / "black.npz", x=np.zeros((50, 8, 8), np.uint8), y=[0] * 45 + [1] * 5)
     folder.run()
     chances = np.load(folder.run_folder("blind") / "predictions.npz")["label_probability"]

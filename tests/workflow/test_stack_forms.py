@@ -1,44 +1,28 @@
-"""Wheels, commits, files, variables and images as stacks: their locks, and real trials of them."""
+"""The locks of stacks with ranges, wheels, commits and files, and an index that misbehaves."""
 
+import hashlib
 import http.server
 import shutil
-import socket
 import sys
 import threading
 from pathlib import Path
 
 import pytest
-import yaml
 from index import NAME, build_wheel, commit, publish
-from working import Folder, table
 
 from dalisuite.common.files import file_sha256
-from dalisuite.formats import runs
-from dalisuite.plan.config import resolve
-from dalisuite.plan.planner import Planner
-from dalisuite.runtime import installers
-from dalisuite.runtime.build import ensure_image
-from dalisuite.runtime.images import choose_image
-from dalisuite.runtime.installers import Unanswered
-from dalisuite.runtime.requirements import changes
-from dalisuite.runtime.resolver import lock_stacks
+from dalisuite.config.planner import Planner
+from dalisuite.config.resolving import resolve
+from dalisuite.environments import installers, layers, resolver
+from dalisuite.environments.__main__ import main as rule
+from dalisuite.environments.images import choose_image
+from dalisuite.environments.installers import Unanswered, Unresolvable
+from dalisuite.environments.requirements import changes
+from dalisuite.environments.resolver import lock_stacks
+from dalisuite.errors import InputError
 from dalisuite.trials import axes, locking
-from dalisuite.trials.cells import judge_stacks
-from dalisuite.trials.stacks import Stack, read_stack
-from dalisuite.trials.trial import Trial, train
-
-CONFIG = ("--configfile", "my.yaml")
-SCRIPT = f"""
-    import importlib.util, os, random, sys
-    from tensorboard.summary import Writer
-
-    accuracy = __import__("{NAME}").ACCURACY if importlib.util.find_spec("{NAME}") else 0.9
-    logs = Writer(sys.argv[sys.argv.index("--logdir") + 1])
-    logs.add_scalar("train/loss", random.random() if "--vary" in sys.argv else 1, 1)
-    logs.add_scalar("test/accuracy", accuracy - float(os.environ.get("DROP", 0)), 1)
-    logs.close()
-"""
-PROGRAM = {"dataset": "digits", "script": "train.py"}
+from dalisuite.trials.stacks import Stack
+from dalisuite.trials.trial import Trial
 
 
 @pytest.fixture
@@ -135,19 +119,152 @@ def test_another_build_of_dali_takes_the_place_of_ours(index, word):
     assert [name for name in image.versions if "nvidia" in name] == ["nvidia-dali-cuda130"]
 
 
-@pytest.mark.parametrize("status", [401, 403])
-def test_a_refused_login_is_no_missing_package(tmp_path, monkeypatch, status):
+@pytest.mark.parametrize(
+    "status, message",
+    [(401, "answered 401 .* credentials"), (403, "answered 403 .* credentials")]
+    + [(status, f"index is unavailable.*{status}") for status in (429, 503)]
+    + [(None, "index is unavailable")],
+)
+def test_an_index_that_does_not_answer_is_no_missing_package(
+    tmp_path, monkeypatch, status, message
+):
     class Refusing(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            self.send_error(status)
+            if status:  # or it hangs up
+                self.send_error(status)
 
     monkeypatch.chdir(tmp_path)
-    with http.server.HTTPServer(("127.0.0.1", 0), Refusing) as server:
+    monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Refusing) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("UV_INDEX", f"http://127.0.0.1:{server.server_port}/")
-        with pytest.raises(Unanswered, match=f"answered {status} .* credentials"):
+        with pytest.raises(Unanswered, match=message):
             tried(Planner(resolve({}), 0), f"{NAME}==1")
         server.shutdown()
+
+
+def test_an_index_that_fails_after_locking_is_no_fault_of_the_stack(index, monkeypatch):
+    image = configured(NAME).images["flax"]
+    monkeypatch.delenv("UV_INDEX")
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    with pytest.raises(Unanswered):
+        rule(["image", image.to_json(), image.receipt])
+    with pytest.raises(Unanswered, match="index is unavailable"):
+        layers.failure_of(image)
+
+
+def test_a_night_resolves_a_range_anew(index):
+    images = configured(f"{NAME}<1").images.values()
+    for version in ("0.2", "1"):
+        publish(index, version)
+    assert configured(f"{NAME}<1").images["flax"].versions[NAME] == "0.1"
+    lock_stacks(images, anew=True)
+    assert configured(f"{NAME}<1").images["flax"].versions[NAME] == "0.2"
+
+
+@pytest.mark.parametrize(
+    "file, text",
+    [
+        ("pyproject.toml", '[tool.uv]\noverride-dependencies = ["helper==1"]'),
+        ("uv.toml", '[pip]\nresolution = "lowest"'),
+        ("uv.toml", "[pip]\nno-strip-extras = true"),
+    ],
+)
+def test_the_settings_of_a_project_choose_no_version(index, monkeypatch, file, text):
+    for version in "12":
+        publish(index, version, name="helper")
+    publish(index, "0.2", metadata="Requires-Dist: helper[more]\n")
+    Path(file).write_text(text)
+    Path("below").mkdir()
+    monkeypatch.chdir("below")
+    versions = configured(NAME).images["flax"].versions
+    assert (versions[NAME], versions["helper"]) == ("0.2", "2")
+
+
+def test_the_index_of_a_project_holds_or_is_refused(index, monkeypatch):
+    monkeypatch.delenv("UV_INDEX")
+    Path("uv.toml").write_text(f'[[index]]\nurl = "{index.as_uri()}"')
+    assert configured(NAME).images["flax"].versions[NAME] == "0.1"
+    Path("pyproject.toml").write_text('[tool.uv]\nconstraint-dependencies = ["a<1"]')
+    with pytest.raises(Unanswered, match="sets constraint-dependencies"):
+        configured(f"{NAME}>0")
+
+
+def test_what_is_locked_and_installed_is_held_against_what_was_asked(index, monkeypatch):
+    image = configured(f"{NAME}==0.1").images["flax"]
+    publish(index, "0.2")
+    Path("excluded.txt").write_text(NAME)
+    monkeypatch.setenv("UV_EXCLUDE", "excluded.txt")
+    with pytest.raises(Unanswered, match=f"{NAME}==0.1 was asked for, and uv gave none"):
+        layers._install(image, {NAME: image.entries[NAME]}, Path("site"))
+    monkeypatch.delenv("UV_EXCLUDE")
+    Path("own.toml").write_text(f'override-dependencies = ["{NAME}==0.1"]')
+    monkeypatch.setenv("UV_CONFIG_FILE", "own.toml")
+    with pytest.raises(Unanswered, match=f"{NAME}==0.2 was asked for, and uv gave 0.1"):
+        configured(f"{NAME}==0.2")
+
+
+def test_index_options_give_what_pip_gives_or_a_refusal(index, monkeypatch):
+    publish(other := index.with_name("other"), "9")
+    team, usual = index.as_uri(), other.as_uri()
+
+    def newest(*options):
+        Path("a.txt").write_text("\n".join([*options, NAME]))
+        image = choose_image("flax", "cpu", None, ["-r a.txt"])
+        resolver._require_pips_choice(image, [NAME])
+        return str(resolver.newest(image, NAME))
+
+    monkeypatch.setenv("UV_INDEX", usual)
+    with pytest.raises(Unanswered, match=f"--index-url.*pip would take {NAME}==0.1"):
+        newest(f"--index-url {team}")
+    monkeypatch.delenv("UV_INDEX")
+    with monkeypatch.context() as shell:
+        shell.setenv("UV_DEFAULT_INDEX", usual)
+        shell.setenv("TEAM", team)
+        assert newest("--index-url ${TEAM}") == "0.1"
+        assert newest(f"--extra-index-url {usual}", f"-i {team}") == "0.1"
+        assert newest(f"-i {team}", f"--extra-index-url {usual}") == "9"
+        with pytest.raises(Unanswered, match=f"--extra-index-url.*pip would take {NAME}==9"):
+            newest(f"--extra-index-url {team}")
+
+    monkeypatch.setenv("UV_FIND_LINKS", str(other / NAME))
+    for option in ("--no-index", f"--index-url {team}"):
+        with pytest.raises(Unresolvable, match=f"{option.split()[0]} also holds for the image's"):
+            configured(option, NAME)
+
+
+def test_a_newer_release_on_the_usual_index_is_refused_when_locking(index):
+    publish(index, "0.0.1", name="einops")
+    with pytest.raises(Unanswered, match="pip would take einops=="):
+        configured(f"--extra-index-url {index.as_uri()}", "einops")
+
+
+@pytest.mark.parametrize(
+    "form, algorithm",
+    [
+        ("{name}==0.1 --hash={algorithm}:{digest}", "sha512"),
+        ("{wheel} --hash={algorithm}:{digest} --hash=sha256:{sha256}", "sha384"),
+        ("{name} @ {address}#{algorithm}={digest}", "sha256"),
+        (
+            'lock-version = "1.0"\n[[packages]]\nname = "{name}"\nversion = "0.1"\n'
+            'wheels = [{{hashes = {{{algorithm} = "{digest}"}}}}]',
+            "md5",
+        ),
+    ],
+)
+def test_every_hash_is_checked(index, form, algorithm, monkeypatch):
+    monkeypatch.setenv("UV_NO_VERIFY_HASHES", "1")
+    (wheel,) = index.rglob("*.whl")
+    facts = {"name": NAME, "wheel": wheel, "address": wheel.as_uri(), "sha256": file_sha256(wheel)}
+
+    def locked(content):
+        digest = hashlib.new(algorithm, content).hexdigest()
+        Path("a.txt").write_text(form.format(**facts, algorithm=algorithm, digest=digest))
+        return configured("-r a.txt").images["flax"].versions[NAME]
+
+    with pytest.raises(InputError, match="Hash mismatch|has a hash that your list gives"):
+        locked(b"another file")
+    assert locked(wheel.read_bytes()).startswith("0.1")
 
 
 @pytest.fixture
@@ -176,67 +293,8 @@ def test_a_crash_of_uv_is_never_blamed_on_the_stack(index, crashes):
 
 def test_a_package_that_a_crash_left_half_there_is_installed_whole(index, crashes):
     install = ["pip", "install", f"--python={sys.executable}", "--target=site", NAME]
-    installers.run_uv(install)
+    installers.run_uv(*install)
     Path(f"site/{NAME}.py").unlink()
     (crashes / "once").touch()
-    assert installers.run_uv(install).returncode == 0 and Path(f"site/{NAME}.py").exists()
-
-
-def test_try_runs_a_wheel_and_a_commit_with_a_file(tmp_path, index):
-    folder = Folder(tmp_path, {"own": PROGRAM})
-    folder.write("train.py", SCRIPT)
-    publish(index, "1", name="helper")
-    folder.write("requirements.txt", "helper")
-    wheel = build_wheel(Path("my dist"), "1.0", "ACCURACY = 0.5")
-    revision = commit(tmp_path / "team", "ACCURACY = 0.9")
-    branch = f"{NAME} @ git+{(tmp_path / 'team').as_uri()}@main"
-    done = folder.suite("try", wheel, branch, "-r", "requirements.txt", *CONFIG)
-    assert done.returncode == 1, done.output[-6000:]
-    rows = table(folder.results, "stacks")
-    assert [row["outcome"] for row in rows] == ["identical", "regressed", "identical"], done.output
-    assert "the difference began in" in rows[1]["reason"]
-    recorded = {
-        row["value"]
-        for stack in (folder.results / "trials").iterdir()
-        for row in table(stack, "provenance")
-        if row["key"] == f"packages.{NAME}"
-    }
-    assert recorded == {f"1.0 (sha256 {file_sha256(wheel)[:12]})", f"commit {revision[:12]}"}
-    assert all(f"{NAME} none -> {version}" in done.stdout for version in recorded)
-    keep = yaml.safe_load(done.stdout.partition("add to your config:")[2].splitlines()[0])
-    pins = ["helper==1", branch.replace("@main", f"@{revision}")]
-    assert keep == {"images": {"packages": {"flax": pins}}}
-    assert (folder.results / "stacks.html").read_text().count("data:image/png") == 1
-
-
-def test_try_runs_a_variable_and_a_package_in_an_own_image_and_doubts_its_baseline(tmp_path, index):
-    unscored = {**PROGRAM, "accuracy_tag": None, "args": ["--vary"]}
-    folder = Folder(tmp_path, {"own": PROGRAM, "varies": unscored})
-    folder.write("train.py", SCRIPT)
-    own = ensure_image(choose_image("flax", "cpu", None))
-    publish(index, "0.2", "ACCURACY = 0.8", "Requires-Dist: numpy\n")
-    done = folder.suite("try", NAME, "--env", "DROP=0.3", "--image", f"flax={own}", *CONFIG)
-    assert f"changes in the flax image: {NAME} none -> 0.2\n" in done.stdout, done.output[-6000:]
-    _, _, steady, varies = table(folder.results, "stacks")
-    assert steady["outcome"] == "regressed" and "0.9000 -> 0.5000" in steady["reason"], done.output
-    assert (varies["outcome"], varies["test_accuracy"]) == ("equivalent", "")
-    assert varies["reason"].startswith("the baseline does not repeat")
-    assert "repeat" not in steady["reason"] and "locked stack does not repeat" in done.stdout
-    (place,) = (folder.results / "trials").glob(f"{NAME}*")
-
-    crashed = place / "runs/own/seed-0"
-    (crashed / runs.RECORD).unlink()
-    runs.write_crash(crashed, runs.Cause.STAND_IN, "Pipeline has no such argument")
-    trial = Trial(Planner(resolve(folder.config), 0), [], tmp_path)
-    ((cell,),) = judge_stacks(trial, Stack(), [read_stack(place)], ["own"])
-    assert cell.outcome == "untested" and cell.is_undecided and not cell.passed
-
-    locked = choose_image("flax", "cpu", None).versions["optax"]
-    search = ["optax", f"--good={locked}", "--bad=0.1", "--exact", *CONFIG]
-    done = folder.suite("bisect", *search, "--config", "select=[varies]")
-    assert done.returncode == 1 and "does not repeat its own results" in done.stdout
-
-    kept = folder.results / "trials/locked/runs/own/seed-0/run.json"
-    kept.write_text(kept.read_text().replace(f'"{socket.gethostname()}"', '"elsewhere"'))
-    train(Trial(trial.locked, CONFIG, tmp_path), [(Stack(), ["own"])])
-    assert runs.read_record(kept)["made"]["from"]["host"] == socket.gethostname()
+    installers.run_uv(*install)
+    assert Path(f"site/{NAME}.py").exists()

@@ -1,7 +1,7 @@
 import pytest
 from working import Folder, draw_images, table
 
-SWEEP = {"model": "mlp", "dataset": "drawn", "epochs": 6, "batch_size": 16}
+SWEEP = {"model": "mlp", "dataset": "drawn", "epochs": 6, "batch_size": 16, "accept": ["chance"]}
 
 
 @pytest.fixture(scope="module")

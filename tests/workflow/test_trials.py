@@ -1,22 +1,26 @@
 """`images.packages`, `try` and `bisect`, on releases of a package that a user's code imports."""
 
+import http.server
 import os
 import subprocess
+import threading
 
 import pytest
+from browser import WIDTHS, require_readable
 from index import NAME, publish
 from working import CHECKOUT, QUICK, Folder, table, wait_until
 
-from dalisuite.runtime.images import choose_image
-from dalisuite.runtime.requirements import changes
-from dalisuite.runtime.resolver import lock_stacks
+from dalisuite.environments.images import choose_image
+from dalisuite.environments.requirements import changes
+from dalisuite.environments.resolver import lock_stacks
 
 SOUND = "def shade(images): return images"
 INVERTING = """
     from nvidia.dali import types
     def shade(images): return images ^ types.Constant(255).uint8()
 """
-SHADED = {**QUICK, "model": "mlp", "augment": "shading.py:shade", "min_accuracy": 0}
+SHADED = {**QUICK, "model": "mlp", "augment": "shading.py:shade"}
+SHADED |= {"min_accuracy": 0, "accept": ["chance"]}  # so that only the comparison can object
 CONFIG = ("--configfile", "my.yaml")
 
 
@@ -59,7 +63,7 @@ def test_bisect_survives_a_kill_finds_the_release_and_blames_the_data(folder, in
     assert done.returncode == 0, done.output[-6000:]
     assert done.stdout.splitlines()[-1] == f"{NAME} 1.1 is good and 1.2 is bad"
     assert "began in the data that DALI delivered, at step 1" in done.stdout
-    assert f"{NAME} 1.1 -> 1.2" in done.stdout and "1.4: regressed (known from" in done.stdout
+    assert f"{NAME} 1.1 -> 1.2" in done.stdout and "1.4: regressed" in done.stdout
     assert len(ages) == 3 and ages.items() <= folder.ages("results/trials/**/run.json").items()
     # The search frees the layers of 1.4, 1.2 and 1.1. That of 1.0 is the config's own, and stays.
     *freed, kept = sorted(folder.path.glob("resources/images/*.layer"), key=os.path.exists)
@@ -77,11 +81,29 @@ def test_bisect_checks_its_ends_and_passes_over_what_does_not_install(folder, in
     assert f"{NAME} 1.3 was passed over" in done.stdout and "No solution found" in done.stdout
 
 
-def test_try_gives_each_stack_its_outcome_and_leaves_the_users_tables(folder, index):
+def test_an_index_that_is_down_ends_a_search_and_a_night_and_blames_nothing(tmp_path):
+    class Down(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(503)
+
+    folder = Folder(tmp_path, {"cnn": QUICK})
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Down) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        down = {"UV_INDEX": f"http://127.0.0.1:{server.server_port}/", "UV_HTTP_RETRIES": "0"}
+        search = folder.suite("bisect", NAME, "--good=1.0", "--bad=1.4", *CONFIG, **down)
+        packages = f"images={{packages: {{flax: [{NAME}]}}}}"
+        night = folder.suite("nightly", *CONFIG, "--config", packages, **down)
+        server.shutdown()
+    for done in (search, night):
+        assert done.returncode == 2 and "503" in done.stderr and not done.stdout, done.output
+    assert not list(tmp_path.glob("history/*"))
+
+
+def test_try_gives_each_stack_its_outcome_and_leaves_the_users_tables(folder, index, tmp_path):
     folder.write("results/tables/accuracy.tsv", "the user's")
     asked = [f"{NAME}==1.1", f"{NAME}==1.2", f"{NAME}==1.3", NAME]
     done = folder.suite("try", *asked, *CONFIG, **index)
-    assert done.returncode == 1 and done.stdout.lstrip().startswith("FAIL: 1 identical, 1 regr")
+    assert done.returncode == 1 and "\nFAIL: 1 identical, 1 regr" in done.stdout
     rows = outcomes(folder)
     assert {stack: row["outcome"] for stack, row in rows.items()} == dict(
         zip(
@@ -92,11 +114,14 @@ def test_try_gives_each_stack_its_outcome_and_leaves_the_users_tables(folder, in
     )
     assert "cannot import name 'shade'" in rows[NAME]["reason"]
     assert f"{NAME} 1.0 -> 2.0" in done.stdout
-    assert f'images: {{packages: {{flax: ["{NAME}==1.1"]}}}}' in done.stdout
+    assert f'images: {{"packages": {{"flax": ["{NAME}==1.1"]}}}}' in done.stdout
     assert (folder.results / "tables/accuracy.tsv").read_text() == "the user's"
     assert not (folder.results / "plan.json").exists()
     page = (folder.results / "stacks.html").read_text()
     assert "FAIL: 1 identical" in page and f"{NAME}&lt;1" in page
+    for width in WIDTHS:
+        found = require_readable(folder.results / "stacks.html", width, tmp_path)
+        assert found.columns_in_view[:2] == ["Outcome", "Stack"]
     assert folder.suite("try", *CONFIG, asked[0], **index).returncode == 0
 
     stacks = folder.results / "trials"
@@ -105,8 +130,8 @@ def test_try_gives_each_stack_its_outcome_and_leaves_the_users_tables(folder, in
         assert packages[f"packages.{name}"] == version
     done = folder.suite("compare", stacks / "locked", stacks / f"{NAME}-1.2")
     assert done.returncode == 1 and "sample by sample" in done.stdout
-    changed = [line.split()[1] for line in done.stdout.splitlines() if "changed " in line]
-    assert changed == ["hashes.image:", f"packages.{NAME}:"]
+    changed = [line.split()[2] for line in done.stdout.splitlines() if "changed " in line]
+    assert changed == [f"packages.{NAME}:"]
 
 
 @pytest.mark.parametrize("flavour", ["cpu", "cuda"])
@@ -159,7 +184,7 @@ def test_try_tells_weights_from_arithmetic_and_sees_a_slower_release(tmp_path):
     assert weights["outcome"] == arithmetic["outcome"] == "equivalent", done.stdout
     assert weights["reason"].endswith("the initial weights")
     assert arithmetic["reason"].endswith("the arithmetic, at step 1")
-    assert slower["outcome"] == "regressed" and "slower" in slower["reason"]
+    assert slower["outcome"] == "regressed" and "images/s" in slower["reason"]
 
 
 @pytest.mark.slow

@@ -1,5 +1,5 @@
 from dalisuite.errors import reported
-from dalisuite.results.tables import TABLES
+from dalisuite.formats.tables import TABLES
 from dalisuite.workflow import handlers, inputs, params, placement
 from dalisuite.workflow.context import prepare, read_context
 

@@ -9,7 +9,7 @@ rule download:
     params:
         source=ask(params.download_arguments),
     shell:
-        '"$HOST_PYTHON" -P -m dalisuite.datasets download {params.source:q} --out {output:q}'
+        '"$HOST_PYTHON" -P -m dalisuite.datasets download {output:q} {params.source:q}'
         " 2>&1 | tee {log:q}"
 
 
@@ -31,11 +31,9 @@ rule pack:
     resources:
         mem_mb=4000,
         runtime=240,
-    params:
-        source=ask(params.pack_arguments),
     shell:
-        '"$HOST_PYTHON" -P -m dalisuite.datasets pack --config {input.config:q} {params.source:q}'
-        " --threads {threads} --out results/data/{wildcards.dataset:q} 2>&1 | tee {log:q}"
+        '"$HOST_PYTHON" -P -m dalisuite.datasets pack {input.config:q} {wildcards.dataset:q} {threads}'
+        " results/data/{wildcards.dataset:q} {input.download:q} 2>&1 | tee {log:q}"
 
 
 rule hold_out:
@@ -54,8 +52,7 @@ rule hold_out:
         runtime=60,
     shell:
         '"$HOST_PYTHON" -P -m dalisuite.datasets hold-out results/data/{wildcards.dataset:q}/train'
-        " --share {wildcards.share}"
-        " --out results/data/{wildcards.dataset:q}/hold-out-{wildcards.share} 2> {log:q}"
+        " {wildcards.share} results/data/{wildcards.dataset:q}/hold-out-{wildcards.share} 2> {log:q}"
 
 
 rule survey:
@@ -72,4 +69,4 @@ rule survey:
         mem_mb=2000,
         runtime=60,
     shell:
-        '"$HOST_PYTHON" -P -m dalisuite.results survey {wildcards.dataset:q} 2> {log:q}'
+        '"$HOST_PYTHON" -P -m dalisuite.workflow survey {wildcards.dataset:q} 2> {log:q}'

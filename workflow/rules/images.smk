@@ -11,7 +11,7 @@ rule image:
     params:
         image=ask(params.image_request),
     shell:
-        '"$HOST_PYTHON" -P -m dalisuite.runtime image {params.image:q} {output:q} 2> {log:q}'
+        '"$HOST_PYTHON" -P -m dalisuite.environments image {params.image:q} {output:q} 2> {log:q}'
 
 
 rule code:
@@ -26,4 +26,4 @@ rule code:
     conda:
         HOST
     shell:
-        '"$HOST_PYTHON" -P -m dalisuite.runtime code {wildcards.kind} {output:q} 2> {log:q}'
+        '"$HOST_PYTHON" -P -m dalisuite.environments code {wildcards.kind} {output:q} 2> {log:q}'

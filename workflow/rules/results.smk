@@ -1,5 +1,5 @@
 rule plan:
-    """List the runs that the config expects. Every gate counts from this list."""
+    """List the runs that the config expects. The verdict counts from this list."""
     input:
         config=ask(inputs.config),
         weights=ask(inputs.all_weights),
@@ -11,15 +11,13 @@ rule plan:
     conda:
         HOST
     shell:
-        '"$HOST_PYTHON" -P -m dalisuite.plan {input.config:q} 2> {log:q}'
+        '"$HOST_PYTHON" -P -m dalisuite.workflow plan {input.config:q} 2> {log:q}'
 
 
 rule table:
     """Write all tables in one job, since starting Python takes longer than any of them."""
     input:
-        plan="results/plan.json",
-        surveys=ask(inputs.surveys),
-        runs=ask(inputs.tabled_runs),
+        ask(inputs.tabled),
     output:
         report(TABLE_FILES, caption="../report/table.rst", category="Tables"),
     log:
@@ -28,14 +26,12 @@ rule table:
     conda:
         HOST
     shell:
-        '"$HOST_PYTHON" -P -m dalisuite.results table 2> {log:q}'
+        '"$HOST_PYTHON" -P -m dalisuite.workflow table 2> {log:q}'
 
 
 rule report:
     input:
-        plan="results/plan.json",
-        surveys=ask(inputs.surveys),
-        runs=ask(inputs.run_files),
+        ask(inputs.evidence),
     output:
         report("results/report.html", caption="../report/report.rst", category="Verdict"),
     log:
@@ -44,15 +40,13 @@ rule report:
     conda:
         HOST
     shell:
-        '"$HOST_PYTHON" -P -m dalisuite.results report 2> {log:q}'
+        '"$HOST_PYTHON" -P -m dalisuite.workflow report 2> {log:q}'
 
 
 rule verdict:
-    """Fail unless every run passes its gates."""
+    """Fail unless every run passes."""
     input:
-        plan="results/plan.json",
-        surveys=ask(inputs.surveys),
-        runs=ask(inputs.judged_runs),
+        ask(inputs.evidence),
     output:
         "results/passed.txt",
     log:
@@ -61,4 +55,4 @@ rule verdict:
     conda:
         HOST
     shell:
-        '"$HOST_PYTHON" -P -m dalisuite.results verdict 2> {log:q}'
+        '"$HOST_PYTHON" -P -m dalisuite.workflow verdict 2> {log:q}'

@@ -3,11 +3,7 @@
 
 rule train_flax:
     input:
-        image=ask(inputs.job_image),
-        code=ask(inputs.job_code),
-        own_files=ask(inputs.job_files),
-        weights=ask(inputs.job_weights),
-        data=ask(inputs.job_data),
+        ask(inputs.training),
     output:
         "results/runs/{experiment}/seed-{seed}/run.json",
     log:
@@ -19,7 +15,7 @@ rule train_flax:
     threads: ask(placement.threads)
     resources:
         mem_mb=ask(placement.memory_mb),
-        runtime=240,
+        runtime=ask(placement.minutes),
         gpu=ask(placement.gpus),
         nodes=1,  # or Slurm may gather the GPUs from several
         tasks=0,  # or the Slurm plugin starts a task for each GPU
@@ -28,7 +24,9 @@ rule train_flax:
         refusal=ask(placement.refusal),
     shell:
         # A shell left above the job would die of the SIGTERM on which the job saves.
-        "exec {params.command:q} {params.refusal:q} --threads {threads} 2> {log:q}"
+        """
+        exec {params.command:q} {params.refusal:q} '{{"threads": {threads}}}' 2>{log:q}
+        """
 
 
 use rule train_flax as train_paxml with:
@@ -41,11 +39,7 @@ use rule train_flax as train_paxml with:
 rule train_flax_processes:
     """One model across several processes. The launcher starts a container for each."""
     input:
-        image=ask(inputs.job_image),
-        code=ask(inputs.job_code),
-        own_files=ask(inputs.job_files),
-        weights=ask(inputs.job_weights),
-        data=ask(inputs.job_data),
+        ask(inputs.training),
     output:
         "results/runs/{experiment}/seed-{seed}/run.json",
     log:
@@ -57,7 +51,7 @@ rule train_flax_processes:
     threads: ask(placement.threads)
     resources:
         mem_mb=ask(placement.memory_mb),
-        runtime=240,
+        runtime=ask(placement.minutes),
         gpu=ask(placement.gpus),
         mpi="srun",  # tells the Slurm plugin that the job calls srun itself
         tasks=ask(placement.processes),
@@ -70,7 +64,7 @@ rule train_flax_processes:
         command=ask(params.training_command),
         refusal=ask(placement.refusal),
     shell:
-        '"$HOST_PYTHON" -P -m dalisuite.runtime processes {params.processes} {threads}'
+        '"$HOST_PYTHON" -P -m dalisuite.environments processes {params.processes} {threads}'
         " {params.gpus} {params.image:q} -- {params.command:q} {params.refusal:q} 2> {log:q}"
 
 

@@ -7,11 +7,7 @@ TRIAL_LOG = "logs/trials/{stack}/{experiment}/seed-{seed}.log"
 
 use rule train_flax as try_flax with:
     input:
-        image=ask(on_stack(inputs.job_image)),
-        code=ask(on_stack(inputs.job_code)),
-        own_files=ask(on_stack(inputs.job_files)),
-        weights=ask(on_stack(inputs.job_weights)),
-        data=ask(on_stack(inputs.job_data)),
+        ask(on_stack(inputs.training)),
     output:
         TRIAL_RUN,
     log:
@@ -29,11 +25,7 @@ use rule try_flax as try_paxml with:
 
 use rule train_flax_processes as try_flax_processes with:
     input:
-        image=ask(on_stack(inputs.job_image)),
-        code=ask(on_stack(inputs.job_code)),
-        own_files=ask(on_stack(inputs.job_files)),
-        weights=ask(on_stack(inputs.job_weights)),
-        data=ask(on_stack(inputs.job_data)),
+        ask(on_stack(inputs.training)),
     output:
         TRIAL_RUN,
     log:

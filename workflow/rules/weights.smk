@@ -11,4 +11,4 @@ rule weights:
     params:
         name=ask(params.weights_name),
     shell:
-        '"$HOST_PYTHON" -P -m dalisuite.weights {params.name:q} 2> {log:q}'
+        '"$HOST_PYTHON" -P -m dalisuite.environments weights {params.name:q} 2> {log:q}'

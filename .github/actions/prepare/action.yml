@@ -16,4 +16,4 @@ runs:
         path: |
           ~/.cache/dalisuite/images/*.sif
           ~/.cache/dalisuite/data
-        key: dalisuite-${{ hashFiles('envs/*.lock', 'containers/*', 'src/dalisuite/runtime/rootfs.py') }}
+        key: dalisuite-${{ hashFiles('envs/*.lock', 'containers/*', 'src/dalisuite/environments/rootfs.py') }}

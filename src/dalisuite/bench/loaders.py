@@ -13,13 +13,14 @@ from typing import Any
 
 import numpy as np
 import psutil
+from matplotlib.figure import Figure
 
 from dalisuite.common.files import replacing, write_text
+from dalisuite.environments import apptainer, machine
 from dalisuite.errors import InputError
+from dalisuite.formats import tsv
 from dalisuite.formats.records import read_manifest
 from dalisuite.paths import PROJECT
-from dalisuite.results import plots, tsv
-from dalisuite.runtime import apptainer, machine
 
 _COLUMNS = "workload loader images_per_s min max repeats ratio_to_best_peer".split()
 _PEERS = ("tf.data", "pytorch", "grain")
@@ -37,7 +38,21 @@ def measure_loaders(settings: dict[str, Any], photos: Path, table: Path, plot: P
     rows = [row for name, folder in workloads.items() for row in _workload(name, folder, settings)]
     write_text(table, tsv.render(_COLUMNS, rows))
     with replacing(plot) as scratch:
-        scratch.write_bytes(plots.loaders(tsv.read_table(table, _COLUMNS)))
+        _bars(tsv.read(table, _COLUMNS)).savefig(scratch, dpi=110)
+
+
+def _bars(rows: list[dict[str, str]]) -> Figure:
+    workloads = list(dict.fromkeys(row["workload"] for row in rows))
+    figure = Figure(figsize=(8, 0.5 * len(workloads) + 0.3 * len(rows) + 0.4), layout="constrained")
+    for axes, name in zip(figure.subplots(len(workloads)), workloads, strict=True):
+        own = [row for row in reversed(rows) if row["workload"] == name]
+        figures = [[row["images_per_s"], row["min"], row["max"]] for row in own]
+        median, low, high = np.array(figures, float).T
+        names = [row["loader"] for row in own]
+        colours = ["#0072b2" if loader == "dalisuite" else "#a9b4bd" for loader in names]
+        axes.barh(names, median, xerr=[median - low, high - median], color=colours)
+        axes.set_title(f"{name}: images/s", loc="left", fontsize=10, parse_math=False)
+    return figure
 
 
 def _workload(name: str, folder: Path, settings: dict[str, Any]) -> Iterator[list[object]]:

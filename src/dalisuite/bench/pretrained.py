@@ -10,8 +10,9 @@ from pathlib import Path
 
 from dalisuite.bench.photos import write_photos
 from dalisuite.common.files import write_json, write_text
+from dalisuite.formats import tsv
+from dalisuite.formats.tables import read_table
 from dalisuite.paths import PROJECT
-from dalisuite.results import tables, tsv
 
 _WORK = Path("resources/bench/pretrained")
 _RESNET = "timm/resnet18.a1_in1k"
@@ -51,7 +52,7 @@ def _rows() -> Iterator[tuple[str, float, float, float]]:
         return _timed("python", "peers", PROJECT / "benchmarks/with_timm.py", mode, weights, *more)
 
     def of_the_run(column: str) -> float:
-        return float(tables.read_table(_WORK / "results", "performance")[0][column])
+        return float(read_table(_WORK / "results", "performance")[0][column])
 
     ours, theirs = _timed("run", "--configfile", "head.json")[0], timm("head", "large")[0]
     memory = f"our job's peak is {of_the_run('peak_rss_mb'):,.0f} MB"

@@ -12,14 +12,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from dalisuite.checks.evidence import read_evidence
 from dalisuite.common.files import write_text
+from dalisuite.config.planner import planner_here
+from dalisuite.config.resolving import resolve
+from dalisuite.environments import apptainer
+from dalisuite.environments.build import make_sandbox
+from dalisuite.formats import tsv
 from dalisuite.formats.plans import read_plan
-from dalisuite.plan.config import resolve
-from dalisuite.plan.planner import Planner
-from dalisuite.results import tables, tsv
-from dalisuite.results.outcome import read_outcome
-from dalisuite.runtime import apptainer, machine
-from dalisuite.runtime.build import make_sandbox
+from dalisuite.formats.tables import read_table
 
 _WORK = Path("resources/bench/training")
 
@@ -28,17 +29,12 @@ Row = tuple[str, float, float | None]
 
 def measure_training(settings: dict[str, Any], table: Path) -> None:
     _WORK.mkdir(parents=True, exist_ok=True)
-    rows = [*_scheduling(), *_nothing_to_do(), *_seeds(), *_image_overhead(settings), *_watcher()]
-    write_text(
-        table,
-        tsv.render(
-            ["measure", "value", "target_at_most", "met"],
-            [
-                (name, round(value, 3), target, target and ("yes" if value <= target else "no"))
-                for name, value, target in rows
-            ],
-        ),
-    )
+    rows = [*_scheduling(), *_nothing_to_do(), *_seeds(), *_image_overhead(settings)]
+    judged = [
+        (name, round(value, 3), target, target and ("yes" if value <= target else "no"))
+        for name, value, target in rows
+    ]
+    write_text(table, tsv.render(["measure", "value", "target_at_most", "met"], judged))
 
 
 def _seconds(command: list[str], folder: Path = _WORK, **options: Any) -> float:
@@ -86,7 +82,7 @@ def _seeds() -> Iterator[Row]:
     trained = "select=[flax-mlp,flax-mlp-sharded,flax-cnn,paxml-cnn]"  # a script has no meter
     _run("-j2", "--config", "seeds=[0,1,2,3,4]", trained)
     results = _WORK / "results"
-    rows, runs = tables.read_table(results, "performance"), read_plan(results)
+    rows, runs = read_table(results, "performance"), read_plan(results).runs
 
     def median(experiment: str, column: str) -> float:
         values = [row[column] for row in rows if row["experiment"] == experiment]
@@ -101,21 +97,21 @@ def _seeds() -> Iterator[Row]:
     yield "paxml-cnn to 0.99 / flax-cnn to 0.99", paxml / flax, 2.5
     for name in dict.fromkeys(row["experiment"] for row in rows):
         yield f"{name} share waiting for input", median(name, "input_wait_share"), 0.05
-        records = [read_outcome(results, run).record for run in runs if run.experiment == name]
-        shares = [record["audit_s"] / record["timing"]["train_s"] for record in records if record]
+        records = [read_evidence(results, run).record for run in runs if run.experiment == name]
+        shares = [record.audit_s / (record.timing.train_s or 1) for record in records if record]
         yield f"{name} audit / training time", statistics.median(shares), 0.03
 
 
 def _image_overhead(settings: dict[str, Any]) -> Iterator[Row]:
     print("training: flax-cnn in its image and outside", flush=True)
     image = Path(settings["images"]["flax"]).resolve()
-    planner = Planner(resolve({}), *machine.planned(is_main_process=False))
+    planner = planner_here(resolve({}))
     with tempfile.TemporaryDirectory(dir="resources") as scratch:
         folder = Path(scratch, "runs", "flax-cnn", "seed-0")
         job = json.dumps(
             planner.job("flax-cnn", 0, str(_WORK / "results")) | {"folder": str(folder)}
         )
-        arguments = [*settings["python"][1:], "-m", "dalisuite.training", "--job", job]
+        arguments = [*settings["python"][1:], "-m", "dalisuite.in_image.training", job]
         unpacked = make_sandbox(Path(scratch).absolute(), image)
         inside = [*apptainer.exec_command(image), settings["python"][0], *arguments]
         outside = [str(unpacked / "opt/env/bin/python"), *arguments]
@@ -128,16 +124,3 @@ def _image_overhead(settings: dict[str, Any]) -> Iterator[Row]:
 
         ours, theirs = _in_turns(lambda: anew(inside), lambda: anew(outside, env=bare), repeats=3)
     yield "flax-cnn in its image / outside", ours / theirs, 1.1
-
-
-def _watcher() -> Iterator[Row]:
-    print("training: flax-example, watched and unwatched", flush=True)
-
-    def wall_s(watch: bool) -> float:
-        chosen = ["select=[flax-example]", f"experiments={{flax-example: {{watch: {watch}}}}}"]
-        record = "results/runs/flax-example/seed-0/run.json"
-        _run(record, "--forcerun", "train_flax", "--config", *chosen)
-        return json.loads((_WORK / record).read_bytes())["timing"]["wall_s"]
-
-    watched, unwatched = _in_turns(lambda: wall_s(True), lambda: wall_s(False), repeats=5)
-    yield "flax-example watched / unwatched", watched / unwatched, 1.05

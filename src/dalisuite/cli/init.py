@@ -3,21 +3,19 @@
 import os
 import shlex
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
+from dalisuite.cli.parser import argument, command, flag
 from dalisuite.common.files import write_text
 from dalisuite.errors import InputError
 from dalisuite.paths import PROJECT
 
 
-def init(
-    path: Annotated[Path, typer.Argument()] = Path("dalisuite.yaml"),
-    ci: Annotated[
-        bool, typer.Option("--ci", help="Also write a nightly GitHub workflow and a .gitignore.")
-    ] = False,
-) -> None:
+@command(
+    "init",
+    argument("path", nargs="?", type=Path, default=Path("dalisuite.yaml")),
+    flag("--ci", "also write a nightly GitHub workflow and a .gitignore"),
+)
+def init(path: Path, ci: bool) -> None:
     """Write a commented config to start from."""
     root, path = (path, path / "dalisuite.yaml") if path.is_dir() else (Path(), path)
     has_config = ci and path.is_file()

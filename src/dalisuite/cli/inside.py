@@ -2,43 +2,43 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
+from dalisuite.cli.parser import argument, command
 from dalisuite.errors import InputError
 from dalisuite.paths import PROJECT
 
-Rest = Annotated[list[str] | None, typer.Argument(metavar="[ARGS]...")]
 _IMAGES = ("flax", "paxml", "peers")
 
 
-def python_in_image(arguments: Rest = None) -> None:
-    """Run Python in an image. ARGS: flax, paxml or peers, then whatever Python takes."""
-    from dalisuite.runtime.inside import enter
+@command("python", usage="flax|paxml|peers [ARGS...]", rest="ARGS go to Python.")
+def python_in_image(rest: list[str]) -> None:
+    """Run Python in an image."""
+    from dalisuite.environments.inside import enter
 
-    if not arguments:
+    if not rest:
         raise InputError("python needs an image, as in `python flax train.py`")
-    enter(_image(arguments[0]), ["python3", *arguments[1:]])
+    enter(_image(rest[0]), ["python3", *rest[1:]])
 
 
-def shell(arguments: Rest = None) -> None:
-    """Open a shell in an image. ARGS: flax, paxml or peers, then whatever Bash takes."""
-    from dalisuite.runtime.inside import enter
+@command("shell", usage="flax|paxml|peers [ARGS...]", rest="ARGS go to Bash.")
+def shell(rest: list[str]) -> None:
+    """Open a shell in an image."""
+    from dalisuite.environments.inside import enter
 
-    if not arguments:
+    if not rest:
         raise InputError("shell needs an image, as in `shell flax`")
-    enter(_image(arguments[0]), ["bash", "--norc", *arguments[1:]])  # .bashrc is the host's
+    enter(_image(rest[0]), ["bash", "--norc", *rest[1:]])  # .bashrc is the host's
 
 
-def kernel(
-    image: Annotated[str, typer.Argument(help="flax, paxml or peers")],
-    connection: Annotated[
-        Path | None, typer.Option("-f", help="Start it, as Jupyter does.")
-    ] = None,
-) -> None:
+@command(
+    "kernel",
+    argument("image", help="flax, paxml or peers"),
+    argument("-f", dest="connection", type=Path, help="start it, as Jupyter does"),
+)
+def kernel(image: str, connection: Path | None) -> None:
     """Give your Jupyter a kernel that runs in an image."""
-    from dalisuite.runtime.inside import enter, register_kernel
+    from dalisuite.environments.inside import enter, register_kernel
 
     if connection:
         file = connection.resolve()
@@ -51,16 +51,17 @@ def kernel(
 
 def _image(name: str) -> Any:
     """With the `images.packages` of the current folder's last run."""
-    from dalisuite.plan.config import resolve
-    from dalisuite.plan.origin import read_origin
-    from dalisuite.runtime import images, machine, pins
+    from dalisuite.config.origin import read_origin
+    from dalisuite.config.resolving import resolve
+    from dalisuite.environments import images, machine, pins
 
     if name not in _IMAGES:
         raise InputError(f"there is no image {name!r}; choose from {', '.join(_IMAGES)}")
     pins.require_locked(PROJECT / "envs")
-    origin, packages = read_origin(Path()), []
+    origin = read_origin(Path())
+    packages: list[str] = []
     if origin and "packages" in (origin.config.get("images") or {}):
-        packages = resolve(origin.config)["images"].get("packages", {}).get(name, [])
+        packages = getattr(resolve(origin.config).images.packages, name, [])
     if packages:
         print(f"With {' '.join(packages)}, as in this folder's last run", file=sys.stderr)
     flavour = "cuda" if name != "peers" and machine.visible_gpus() else "cpu"

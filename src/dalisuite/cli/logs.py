@@ -3,28 +3,25 @@
 import struct
 import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
+from dalisuite.cli.parser import argument, command
 from dalisuite.errors import InputError
 
 _SEE_ALL = "see every tag with --tag '*'"
 
 
-def logs(
-    folder: Annotated[Path, typer.Argument(metavar="DIR")],
-    tag: Annotated[
-        list[str] | None,
-        typer.Option(help="A tag, or a pattern such as '*loss*'. Default: the accuracy tags."),
-    ] = None,
-) -> None:
+@command(
+    "logs",
+    argument("folder", type=Path, metavar="DIR"),
+    argument("--tag", action="append", help="a tag or a pattern, as '*loss*'; default: accuracy"),
+)
+def logs(folder: Path, tag: list[str] | None) -> None:
     """Print the scalars of the event files under DIR as TSV. Exit 2 if a file is damaged."""
     from fnmatch import fnmatchcase
 
+    from dalisuite.checks.event_logs import read_logs
     from dalisuite.common.text import printable, some
-    from dalisuite.results.events import read_logs
-    from dalisuite.results.tsv import cell
+    from dalisuite.formats.tsv import cell
 
     def is_wanted(name: str) -> bool:
         if tag:

@@ -1,80 +1,79 @@
 """The commands `predict`, `evaluate` and `export`."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
+from dalisuite.cli.parser import argument, command, count
 from dalisuite.errors import InputError
 
-Model = Annotated[Path, typer.Argument(help="A run's folder, or its model/ copied anywhere.")]
-PackKey = Annotated[str | None, typer.Option(help="As for `pack`.")]
-ChannelOrder = Annotated[
-    str | None, typer.Option(help="As for `pack`. Default: that of the training data.")
-]
-ConfigFile = Annotated[Path | None, typer.Option(help="Use the images that this config names.")]
+_MODEL = argument("model", type=Path, help="a run's folder, or its model/ copied anywhere")
+_CONFIG = argument("--configfile", type=Path, help="use the images that this config names")
+_AS_FOR_PACK = "as for `pack`"
+_SOURCES = (
+    argument("sources", nargs="+", metavar="SOURCE", help="images, globs, or what `pack` reads"),
+    argument("--format", help=_AS_FOR_PACK),
+    argument("--image-key", help=_AS_FOR_PACK),
+    argument("--root", help=_AS_FOR_PACK),
+    argument("--channel-order", help=f"{_AS_FOR_PACK}; default: that of the training data"),
+)
 
 
+@command(
+    "predict",
+    _MODEL,
+    *_SOURCES,
+    argument("--top", type=count, default=1, metavar="K", help="classes for each image"),
+    _CONFIG,
+)
 def predict(
-    model: Model,
-    sources: Annotated[
-        list[str],
-        typer.Argument(metavar="SOURCE...", help="Images, folders, globs, or what `pack` reads."),
-    ],
-    top: Annotated[int, typer.Option(min=1, metavar="K", help="Guesses for each image.")] = 1,
-    image_key: PackKey = None,
-    root: PackKey = None,
-    channel_order: ChannelOrder = None,
-    configfile: ConfigFile = None,
-) -> None:
+    model: Path, sources: list[str], top: int, configfile: Path | None, **keys: str | None
+) -> int:
     """Print each image's class and its probability. Exit 1 if some could not be read."""
-    from dalisuite.inference.models import open_model
-    from dalisuite.inference.predicting import print_predictions
-    from dalisuite.inference.workers import workers_for
+    from dalisuite.models.predicting import print_predictions
+    from dalisuite.models.saved import open_model
 
-    keys = {"image_key": image_key, "root": root, "channel_order": channel_order}
-    with workers_for(configfile) as workers:
-        faults = print_predictions(open_model(model, workers), sources, keys, top, workers)
-    raise typer.Exit(int(faults > 0))
+    with open_model(model, configfile) as opened:
+        faults = print_predictions(opened, sources, keys, top)
+    return int(faults > 0)
 
 
+@command(
+    "evaluate",
+    _MODEL,
+    *_SOURCES,
+    argument("--label-key", help=_AS_FOR_PACK),
+    argument("--labels", help=_AS_FOR_PACK),
+    argument("--per-image", type=Path, metavar="FILE", help="write a row for each, worst first"),
+    argument(
+        "--accept", action="append", default=[], metavar="KIND", help="make its faults warnings"
+    ),
+    _CONFIG,
+)
 def evaluate(
-    model: Model,
-    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="What `pack` reads.")],
-    per_image: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write each image's row, by falling loss.")
-    ] = None,
-    image_key: PackKey = None,
-    label_key: PackKey = None,
-    labels: PackKey = None,
-    root: PackKey = None,
-    channel_order: ChannelOrder = None,
-    configfile: ConfigFile = None,
-) -> None:
-    """Score a model on labelled images. Exit 1 if some were unreadable or of unknown classes."""
-    from dalisuite.inference.evaluating import print_evaluation
-    from dalisuite.inference.models import open_model
-    from dalisuite.inference.workers import workers_for
+    model: Path,
+    sources: list[str],
+    per_image: Path | None,
+    accept: list[str],
+    configfile: Path | None,
+    **keys: str | None,
+) -> int:
+    """Score a model on labelled images. Exit 1 if some were left out, or if it trained on them."""
+    from dalisuite.formats.kinds import acceptable
+    from dalisuite.models.evaluating import print_evaluation
+    from dalisuite.models.saved import open_model
 
+    acceptable(accept)
     given = [Path(source).resolve() for source in sources]
     if per_image and (per_image.is_dir() or per_image.resolve() in given):
         raise InputError(f"{per_image} is a folder or a source; name a new file for --per-image")
-    keys = {"image_key": image_key, "label_key": label_key, "labels": labels, "root": root}
-    keys["channel_order"] = channel_order
-    with workers_for(configfile) as workers:
-        left_out = print_evaluation(open_model(model, workers), sources, keys, per_image, workers)
-    raise typer.Exit(int(left_out > 0))
+    with open_model(model, configfile) as opened:
+        return 0 if print_evaluation(opened, sources, keys, per_image, accept) else 1
 
 
-def export(
-    model: Model,
-    out: Annotated[Path, typer.Argument(metavar="OUT.onnx")],
-    configfile: ConfigFile = None,
-) -> None:
+@command("export", _MODEL, argument("out", type=Path, metavar="OUT.onnx"), _CONFIG)
+def export(model: Path, out: Path, configfile: Path | None) -> None:
     """Write a model as ONNX. It is kept only if onnxruntime gives the model's logits."""
-    from dalisuite.inference.exporting import write_onnx
-    from dalisuite.inference.models import open_model
-    from dalisuite.inference.workers import workers_for
+    from dalisuite.models.exporting import write_onnx
+    from dalisuite.models.saved import open_model
 
-    with workers_for(configfile) as workers:
-        print(write_onnx(open_model(model, workers), out, workers))
+    with open_model(model, configfile) as opened:
+        print(write_onnx(opened, out))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 import itertools
 import os
@@ -10,7 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dalisuite.cli.inside import Rest
+from packaging.version import Version
+
+from dalisuite.cli.parser import TO_SNAKEMAKE, argument, command, flag
 from dalisuite.common.text import printable
 from dalisuite.errors import InputError
 
@@ -18,34 +19,40 @@ if TYPE_CHECKING:
     from dalisuite.trials.trial import Trial
     from dalisuite.workflow.launch import Request
 
-_MORE = "Other options go to Snakemake, such as --configfile, --config, --directory, -j and -n."
+_REQUIREMENTS = (
+    "A requirement is like jax (its newest version), jax==0.11.2, 'jax<0.12', PATH.whl or "
+    "'NAME @ git+URL@REV'. A package, -r, a variable or an image that is given twice is an axis "
+    "of a grid."
+)
 
 
-def try_stacks(arguments: Rest = None) -> None:
+@command(
+    "try",
+    argument(
+        "-r",
+        "--requirement",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a requirements file, uv.lock or pylock.toml",
+    ),
+    argument("--env", action="append", default=[], metavar="NAME=VALUE", help="for the jobs"),
+    argument("--image", action="append", default=[], metavar="flax=PATH", help="your own image"),
+    usage="[REQUIREMENT...] [OPTIONS]",
+    rest=f"{_REQUIREMENTS} {TO_SNAKEMAKE}",
+)
+def try_stacks(requirement: list[str], env: list[str], image: list[str], rest: list[str]) -> int:
     """Run on other versions beside the locked ones. Exit 1 unless all are as good."""
-    from dalisuite.plan.config import resolve
-    from dalisuite.trials import axes, report, trying
+    from dalisuite.config.resolving import resolve
+    from dalisuite.reports import writers
+    from dalisuite.trials import axes, presenting, trying
 
-    parser = _parser(try_stacks, "try [REQUIREMENT...] [OPTIONS]")
-    parser.add_argument_group(
-        "requirements",
-        "Each is like jax (its newest version), jax==0.11.2, 'jax<0.12', PATH.whl or "
-        "'NAME @ git+URL@REV'. A package, -r, a variable or an image that is given twice is an "
-        "axis of a grid.",
-    )
-    for flags, metavar, meaning in (
-        (("-r", "--requirement"), "FILE", "a requirements file, uv.lock or pylock.toml"),
-        (("--env",), "NAME=VALUE", "a variable for the jobs"),
-        (("--image",), "flax=PATH", "an image of your own, in place of flax or paxml"),
-    ):
-        parser.add_argument(*flags, action="append", default=[], metavar=metavar, help=meaning)
-    given, rest = parser.parse_known_args(arguments or [])
     words, options, request = _split(rest)
     way_back = Path(os.path.relpath(Path.cwd(), request.folder.resolve()))
-    words += [f"-r {file}" for file in given.requirement]
+    words += [f"-r {file}" for file in requirement]
     choices = [axes.package(word, way_back) for word in words]
-    choices += [axes.image(word, way_back) for word in given.image]
-    for variable in map(axes.variable, given.env):
+    choices += [axes.image(word, way_back) for word in image]
+    for variable in map(axes.variable, env):
         try:
             resolve({"env": {variable.key: variable.value}})
         except InputError as error:
@@ -56,42 +63,37 @@ def try_stacks(arguments: Rest = None) -> None:
     if request.only_looks:
         stacks = (printable(" ".join(map(str, each))) for each in axes.grid(chosen))
         print("Would try, beside the locked stack:", *stacks, sep="\n  ")
-        return
+        return 0
     with _trial(request, options) as trial:
-        passed = trying.try_grid(trial, chosen)
-    print(f"Report: {request.folder / report.PAGE}")
-    raise SystemExit(0 if passed else 1)
+        verdict = trying.try_grid(trial, chosen)
+    print(f"\nReport: {request.folder / presenting.PAGE}\n\n{writers.terminal(verdict)}")
+    return 0 if verdict.passed else 1
 
 
-def bisect(arguments: Rest = None) -> None:
+@command(
+    "bisect",
+    argument("--good", required=True, type=Version, metavar="V", help="one that passes"),
+    argument("--bad", required=True, type=Version, metavar="V", help="one that does not"),
+    flag("--exact", "any difference is bad, however small"),
+    usage="PACKAGE --good V --bad V [--exact] [OPTIONS]",
+    rest=TO_SNAKEMAKE,
+)
+def bisect(good: Version, bad: Version, exact: bool, rest: list[str]) -> int:
     """Find the release of a package that broke a run."""
-    from packaging.version import Version
-
-    from dalisuite.runtime.requirements import parse_requirement
-    from dalisuite.runtime.wishes import normal
+    from dalisuite.environments.package_lists import normal
+    from dalisuite.environments.requirements import parse_requirement
     from dalisuite.trials import bisection
 
-    parser = _parser(bisect, "bisect PACKAGE --good V --bad V [--exact] [OPTIONS]")
-    parser.add_argument("--good", required=True, type=Version, metavar="V", help="one that passes")
-    parser.add_argument("--bad", required=True, type=Version, metavar="V", help="one that does not")
-    parser.add_argument("--exact", action="store_true", help="any difference is bad, however small")
-    given, rest = parser.parse_known_args(arguments or [])
     words, options, request = _split(rest)
     if len(words) != 1 or str(wanted := parse_requirement(normal(words[0]))) != wanted.name:
         raise InputError("bisect needs one package's name, as in `bisect jax --good V --bad V`")
-    if given.good == given.bad:
-        raise InputError(f"--good and --bad are both {given.good}; give two versions")
+    if good == bad:
+        raise InputError(f"--good and --bad are both {good}; give two versions")
     if request.only_looks:
-        print(f"Would search the releases of {wanted.name} from {given.good} to {given.bad}")
-        return
+        print(f"Would search the releases of {wanted.name} from {good} to {bad}")
+        return 0
     with _trial(request, options) as trial:
-        raise SystemExit(bisection.bisect(trial, wanted.name, given.good, given.bad, given.exact))
-
-
-def _parser(command: object, usage: str) -> argparse.ArgumentParser:
-    return argparse.ArgumentParser(
-        "dalisuite", f"dalisuite {usage}", command.__doc__, _MORE, allow_abbrev=False
-    )
+        return bisection.Search(trial, wanted.name, good, exact).towards(bad)
 
 
 def _split(arguments: list[str]) -> tuple[list[str], list[str], Request]:
@@ -112,21 +114,20 @@ def _split(arguments: list[str]) -> tuple[list[str], list[str], Request]:
 
 @contextlib.contextmanager
 def _trial(request: Request, options: list[str]) -> Iterator[Trial]:
-    from dalisuite.plan.config import resolve
-    from dalisuite.plan.planner import Planner
-    from dalisuite.runtime.doctor import require_basics
-    from dalisuite.runtime.machine import planned
-    from dalisuite.runtime.own_images import take_stock
-    from dalisuite.runtime.resolver import lock_stacks
+    from dalisuite.config.planner import planner_here
+    from dalisuite.config.resolving import resolve
+    from dalisuite.environments.build import take_stock
+    from dalisuite.environments.doctor import require_basics
+    from dalisuite.environments.resolver import lock_stacks
     from dalisuite.trials.locking import selected_images
     from dalisuite.trials.trial import Trial
 
-    config, gpus, here = resolve(request.user_config), planned(True), Path.cwd()
+    config, here = resolve(request.user_config), Path.cwd()
     require_basics(request.folder, will_run=True)
     request.folder.mkdir(parents=True, exist_ok=True)
     with contextlib.chdir(request.folder):
-        lock_stacks(Planner(config, *gpus).images.values())
-        locked = Planner(config, *gpus)
+        lock_stacks(planner_here(config).images.values())
+        locked = planner_here(config)
         for image in selected_images(locked):
             take_stock(image)
         yield Trial(locked, options, here)

@@ -41,6 +41,10 @@ class Settings(BaseModel):
             raise ValueError(f"unknown key {key!r}; {suggestion(str(key), cls.model_fields)}")
         return {key: value for key, value in given.items() if value is not None}
 
+    def given(self) -> dict[str, Any]:
+        """The keys that the user wrote."""
+        return self.model_dump(exclude_unset=True)
+
     @classmethod
     def parse(cls, given: Any, *where: str) -> Self:
         """`where` is the path of `given` within a config."""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 _LOOK_LIKE_ASCII = "hz utf-7 iso2022_kr iso2022_jp_2 iso2022_jp_2004 iso2022_jp_ext".split()
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def encoding_of(data: bytes) -> str:

@@ -17,12 +17,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from dalisuite.common.text import encoding_of, some
+from dalisuite.common.text import encoding_of
 from dalisuite.datasets import places
 from dalisuite.datasets.limits import MAX_DEPTH, MAX_NESTING
 from dalisuite.datasets.mounts import Mount
 from dalisuite.datasets.places import Place
 from dalisuite.errors import InputError
+from dalisuite.formats.findings import Finding, fault
 
 _ENCRYPTED, _UTF8 = 0x1, 0x800  # flags of a zip member
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
@@ -56,9 +57,10 @@ def is_archive(start: bytes) -> bool:
     return is_zip(start) or is_tar(start)
 
 
-def archive_of(place: Place) -> Place | None:
-    """The archive that a place lies in."""
-    return getattr(getattr(place, "fs", None), "file", None)
+def archives_around(place: Place) -> list[Place]:
+    """Those that a place lies in, from the innermost."""
+    mount = getattr(place, "fs", None)
+    return [mount.file, *archives_around(mount.file)] if isinstance(mount, _Archive) else []
 
 
 def member_size(place: Place) -> int | None:
@@ -75,22 +77,20 @@ def real_path(place: Place) -> str:
     return (place.fs.resolved(place.path) if isinstance(place.fs, _Tar) else None) or place.path
 
 
-def lies_among_linked_folders(place: Place | str) -> bool:
-    mount = getattr(place, "fs", None)
-    return isinstance(mount, _Tar) and mount.has_linked_folders
-
-
-def guessed_names(folders: Iterable[Place]) -> list[str]:
-    """A warning where class folders lie in a zip that does not say how its names are encoded."""
-    guessed: dict[_Zip, dict[str, None]] = {}
+def guessed_names(folders: Iterable[Place]) -> list[Finding]:
+    """Of class folders that lie in a zip which does not say how its names are encoded."""
+    names = set()
     for folder in folders:
         mount = getattr(folder, "fs", None)
         if isinstance(mount, _Zip) and mount.guess and not folder.name.isascii():
-            guessed.setdefault(mount, {})[folder.name] = None
+            zipped = mount
+            names.add(folder.name)
+    if not names:
+        return []
     return [
-        f"the names in {mount.file} are not UTF-8 and are read as {mount.guess}; check the classes "
-        f"{some(list(names))}, and confirm or change that with `text_encoding`, such as cp437"
-        for mount, names in guessed.items()
+        fault(
+            "text-encoding", "zip", source=zipped.prefix, encoding=zipped.guess, names=sorted(names)
+        )
     ]
 
 
@@ -98,11 +98,8 @@ def as_folder(place: Place, encoding: str | None = None) -> Place:
     """The inside of an archive, and any other place as it is. `encoding` is that of its names."""
     if place.is_dir() or not is_archive(start := places.head(place)):
         return place
-    outer, nesting = place, 1
-    while parent := archive_of(outer):
-        outer, nesting = parent, nesting + 1
-    if nesting > MAX_NESTING:
-        raise InputError(f"{outer} nests archives past the limit of {MAX_NESTING}; unpack it")
+    if len(around := archives_around(place)) >= MAX_NESTING:
+        raise InputError(f"{around[-1]} nests archives past the limit of {MAX_NESTING}; unpack it")
     return (_Zip(place, encoding) if is_zip(start) else _Tar(place)).root()
 
 
@@ -227,7 +224,6 @@ class _Tar(_Archive):
                     self._links[path] = member.linkname
                 self._add(member.name, entry)
         self._data.flush()
-        self.has_linked_folders = any(self.entry(link) is _FOLDER for link in self._links)
 
     def resolved(self, path: str) -> str | None:
         """None where links lead outside the archive, or in a circle."""

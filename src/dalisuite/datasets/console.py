@@ -3,12 +3,14 @@
 import functools
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
 from dalisuite.common.text import printable
 from dalisuite.errors import InputError
+from dalisuite.formats.findings import Finding, Level
+from dalisuite.formats.kinds import KINDS, accepting, sentence
 
 T = TypeVar("T")
 _QUIET_SECONDS, _LINE_SECONDS = 1.0, 2.0
@@ -27,12 +29,6 @@ def plain_errors() -> Iterator[None]:
         raise InputError(_plain(str(error))) from None
 
 
-def show(text: str) -> None:
-    """Print a result. Unlike stderr, stdout fails on a letter that its locale lacks."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
-
-
 def note(message: str) -> None:
     print(_plain(message), file=sys.stderr, flush=True)
 
@@ -41,38 +37,43 @@ def warn(message: str) -> None:
     note(f"dalisuite: warning: {message}")
 
 
-def progress(
-    items: Iterable[T],
-    name: str,
-    step: str,
-    total: Callable[[], int],
-    weigh: Callable[[T], int] | None = None,
-) -> Iterator[T]:
+def report(findings: Iterable[Finding], accept: Collection[str]) -> None:
+    """Print the warnings, and refuse with all faults that are not accepted."""
+    refusals = []
+    for finding in accepting(findings, accept):
+        if finding.level is not Level.FAULT:
+            warn(sentence(finding))
+        elif KINDS[kind := finding.kind].can_accept:
+            way_out = f"If you mean it, set `accept: [{kind}]` (--accept {kind})"
+            refusals.append(f"{sentence(finding)}. {way_out}")
+        else:
+            refusals.append(sentence(finding))
+    if refusals:
+        raise InputError("\n".join(refusals))
+
+
+def progress(items: Iterable[T], name: str, step: str, total: Callable[[], int]) -> Iterator[T]:
     """A bar on a terminal, and in a log lines such as `birds: packed 2000 of 9000`.
 
     A quick job shows nothing, and so never pays for `total`, which may be an estimate.
     """
-    due, done, expected = time.monotonic() + _QUIET_SECONDS, 0, None
-    on_terminal = sys.stderr.isatty()
-    with (_bar if on_terminal else _lines)(f"{printable(name)}: {step}") as report:
-        for item in items:
-            done += weigh(item) if weigh else 1
+    due, expected = time.monotonic() + _QUIET_SECONDS, 0
+    with _reporter(f"{printable(name)}: {step}") as show:
+        for done, item in enumerate(items, 1):
             if time.monotonic() > due:
-                expected = max(total() if expected is None else expected, done)
-                report(done, expected)
-                due = time.monotonic() + (0.1 if on_terminal else _LINE_SECONDS)
+                expected = max(expected or total(), done)
+                show(done, expected)
+                due = time.monotonic() + (0.1 if sys.stderr.isatty() else _LINE_SECONDS)
             yield item
-        if expected is not None:
-            report(done, done)
+        if expected:
+            show(done, done)
 
 
 @contextmanager
-def _lines(title: str) -> Iterator[Callable[[int, int], object]]:
-    yield lambda done, total: note(f"{title} {done} of {total}")
-
-
-@contextmanager
-def _bar(title: str) -> Iterator[Callable[[int, int], object]]:
+def _reporter(title: str) -> Iterator[Callable[[int, int], object]]:
+    if not sys.stderr.isatty():
+        yield lambda done, total: note(f"{title} {done} of {total}")
+        return
     from rich.console import Console
 
     from dalisuite.common.progress import Bars

@@ -41,9 +41,10 @@ class Mount(fsspec.AbstractFileSystem):
     def _open(self, path: str, *_: Any, **__: Any) -> IO[bytes]:
         return io.BufferedReader(_Stream(self, path, block_size=2**16))
 
-    def ls(self, path: str, detail: bool = True, **_: Any) -> list[Any]:
+    def ls(self, path: str, **_: Any) -> list[dict[str, Any]]:
+        """For fsspec's `glob`, which always asks for the details."""
         paths = [posixpath.join(path, name) for name in self.names(path)]
-        return [self.info(path) | {"name": path} for path in paths] if detail else paths
+        return [self.info(path) | {"name": path} for path in paths]
 
 
 class _Stream(fsspec.spec.AbstractBufferedFile):

@@ -1,5 +1,6 @@
 """The order of names, and what a file's or a column's name suggests."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -19,10 +20,17 @@ _IMAGE_COLUMN = re.compile(
 _LABEL_COLUMN = re.compile(
     r"(image)?(class)?(labels?|class|category|target|species|breed|y)(id|idx|index|name)?"
 )
-_GROUP_COLUMN = re.compile(
-    r"(patient|subject|participant|person|individual|user|writer|author|animal|case|study|series"
-    r"|scan|slide|lesion|specimen|video|clip|sequence|scene|session|product|item|group)"
-    r"(instance)?(u?u?id|name|number|num|no|key)?"
+# The wider groups come first: a patient may have several studies.
+_GROUPS = (
+    "patient subject participant person individual user writer author animal case study series "
+    "scan slide lesion specimen video clip sequence scene session product item group"
+).split()
+_GROUP_SUFFIX = "(instance)?(u?u?id|name|number|num|no|key)?"
+_ID_COLUMN = re.compile(r"(?i:^|[\W_])(?i:u?u?id|idx|index|row|number)$|[a-z]I[dD]$")
+_QUANTITY_COLUMN = re.compile(
+    r"(?<![a-z])(age|year|price|cost|count|score|weight|height|length|area|angle|amount|bmi|"
+    r"temperature|distance|speed)s?(?![a-z])",
+    re.I,
 )
 
 
@@ -54,5 +62,16 @@ def names_labels(column: str) -> bool:
     return _LABEL_COLUMN.fullmatch(column_key(column)) is not None
 
 
-def names_groups(column: str) -> bool:
-    return _GROUP_COLUMN.fullmatch(column_key(column)) is not None
+def names_ids(column: str) -> bool:
+    return _ID_COLUMN.search(column) is not None
+
+
+def names_quantity(column: str) -> bool:
+    return _QUANTITY_COLUMN.search(column) is not None
+
+
+def group_column(columns: list[str]) -> str:
+    """The one whose name suggests the widest groups, if any does."""
+    pairs = itertools.product(_GROUPS, columns)
+    fits = (name for word, name in pairs if re.fullmatch(word + _GROUP_SUFFIX, column_key(name)))
+    return next(fits, "")

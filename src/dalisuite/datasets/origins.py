@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dalisuite.errors import InputError
-from dalisuite.formats.records import read_manifest
+from dalisuite.formats.records import Manifest, read_manifest
 
 ORIGINS = "origins.jsonl"
 GROUPS = "groups.txt"
@@ -27,12 +27,12 @@ def read_origins(folder: Path) -> list[str]:
     return origins
 
 
-def read_groups(folder: Path) -> list[int] | None:
-    manifest = read_manifest(folder)
+def read_groups(file: Path, manifest: Manifest) -> list[int]:
+    """The number of each sample's group, or nothing if the pack has no groups."""
     if "groups" not in manifest.origin:
-        return None
+        return []
     with suppress(FileNotFoundError, ValueError):
-        groups = list(map(int, (folder / GROUPS).read_bytes().split()))
+        groups = list(map(int, file.read_bytes().split()))
         if len(groups) == manifest.samples:
             return groups
-    raise InputError(f"{folder / GROUPS} is missing or damaged; pack the data again")
+    raise InputError(f"{file} is missing or damaged; pack the data again")

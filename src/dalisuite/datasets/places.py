@@ -2,7 +2,6 @@
 
 import bz2
 import gzip
-import io
 import lzma
 import os
 import stat
@@ -69,26 +68,10 @@ def read(file: Place, most: int) -> bytes:
         return stream.read(most)
 
 
-class _Inflated(io.RawIOBase):
-    """A zlib stream, for which Python has no file class."""
+def _open_zlib(stream: IO[bytes]) -> IO[bytes]:
+    import pyarrow  # Python has no file class for zlib, and PyArrow's for gzip takes both
 
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, self._inflater = stream, zlib.decompressobj()
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while not self._inflater.eof:
-            packed = self._inflater.unconsumed_tail or self._stream.read(2**16)
-            if data := self._inflater.decompress(packed, len(buffer)):
-                buffer[: len(data)] = data
-                return len(data)
-            if not packed:
-                raise EOFError
-        if self._inflater.unused_data or self._stream.read(1):
-            raise zlib.error("bytes follow its end")
-        return 0
+    return pyarrow.input_stream(stream, compression="gzip")
 
 
 def _unpacker(start: bytes) -> Any:
@@ -102,7 +85,7 @@ def _unpacker(start: bytes) -> Any:
         return bz2.open
     with suppress(zlib.error):  # zlib has no signature, and only TFRecords use it
         if stated_length(zlib.decompressobj().decompress(start, 12)) is not None:
-            return lambda stream: io.BufferedReader(_Inflated(stream))
+            return _open_zlib
     return None
 
 
@@ -120,9 +103,11 @@ def unpacked(file: Place) -> Iterator[IO[bytes]]:
     except EOFError:
         raise InputError(f"{file} is cut off; download or copy it again") from None
     except (*DAMAGE, OSError) as error:
-        if isinstance(error, OSError) and error.errno is not None:  # bz2's own errors have none
+        if isinstance(error, OSError) and error.errno is not None:  # a decompressor's has none
             raise
-        raise InputError(f"{file} is damaged ({error}); download or copy it again") from None
+        raise InputError(
+            f"{file} is damaged or cut off ({error}); download or copy it again"
+        ) from None
 
 
 def head(file: Place) -> bytes:

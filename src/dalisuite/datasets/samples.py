@@ -1,18 +1,15 @@
 """What every reader hands to packing."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
+
+from dalisuite.datasets.places import Place
 from dalisuite.errors import InputError
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from dalisuite.datasets.places import Place
-    from dalisuite.formats.records import Form
+from dalisuite.formats.findings import Finding
+from dalisuite.formats.records import Form
 
 
 class BadSample(Exception):
@@ -38,10 +35,16 @@ class Unsized(bytes):
     """Bytes of a record that do not start like an image file, and have no size beside them."""
 
 
+ImageData = bytes | np.ndarray
+"""An image file's bytes, or uint8 or uint16 pixels of shape (height, width, channels)."""
+ImageField = Place | ImageData | BadSample
+"""An image as a reader hands it over. A file is not yet read."""
+
+
 class Group(NamedTuple):
     """What an image shares with those that are like it, such as a patient."""
 
-    value: object
+    name: str
     column: str = ""
     """Set where only this column's name suggests that it holds groups."""
 
@@ -51,15 +54,17 @@ class Sample(NamedTuple):
     """The way back: a relative path, or a file and a row."""
     label: str | BadSample
     """The name of the class."""
-    image: Place | bytes | np.ndarray | BadSample
-    """An image file, its bytes, or uint8 or uint16 pixels of shape (height, width, channels)."""
-    doubt: str | None = None
-    """A warning for the whole pack, which only reading this sample could bring up."""
+    image: ImageField
     written: str = ""
     """The image's path as the user wrote it."""
     forms: tuple[Form, ...] = ()
     """What it has been through, if it comes from an earlier pack."""
     group: Group | None = None
+
+    @property
+    def path(self) -> str:
+        """The origin, less any table and row."""
+        return self.origin.rpartition(": ")[2]
 
 
 Samples = Generator[Sample, None, None]
@@ -69,26 +74,27 @@ Samples = Generator[Sample, None, None]
 class Source:
     name: str
     samples: Callable[[], Samples]
-    files: Callable[[], Iterable[Place | str]]
-    """Every file whose content decides the samples. A string is a path as the user spelled it."""
+    files: Callable[[], Iterable[Place]]
+    """Every file whose content decides the samples."""
     count: Callable[[], int]
     """Of the samples, for a progress bar. An estimate will do."""
     classes: list[str] | None = None
     """Names in label order, where the source declares them."""
-    remarks: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
     """What the reader had to assume or pass over."""
     split: str | None = None
     """The split that the source declares these samples to be: one of `splits.ROLES`."""
     unlabelled: InputError | None = None
     """Why there are no labels. It is raised only where labels are needed."""
-    guesses_labels: bool = False
-    """Whether its labels are from a column that nothing marks as such."""
-    rearranged: bool = False
-    """Whether version 0.1 made other splits or classes of the same files."""
-    was_misread: Callable[[], bool] = lambda: False
-    """Whether an earlier version's pack of it is wrong. Finding out may take a whole pass."""
+    has_columns: bool = False
+    is_folders: bool = False
+    """Whether folders name the classes, so that the samples come class by class."""
 
     @property
     def is_ambiguous(self) -> bool:
         """Whether there are labels after all, in one of several columns."""
         return isinstance(self.unlabelled, Ambiguous)
+
+
+def image_files(samples: Iterable[Sample]) -> Iterator[Place]:
+    return (sample.image for sample in samples if isinstance(sample.image, Place))

@@ -8,10 +8,16 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from dalisuite.common.settings import Count, Listed, Number, Settings, Text, Whole, Word
 from dalisuite.common.text import suggestion
 from dalisuite.datasets.builtin import BUILTINS
-from dalisuite.errors import InputError
+from dalisuite.formats.kinds import acceptable
 from dalisuite.formats.records import MAX_PIXELS
 
 PATH_KEYS = ("train", "test", "root", "labels", "test_labels")
+_RIVALS = (
+    ("test", "test_share"),
+    ("size", "shorter_side"),
+    ("group_key", "group_pattern"),
+    ("builtin", "where"),
+)
 
 
 def _with_group(pattern: str) -> str:
@@ -25,13 +31,17 @@ def _with_group(pattern: str) -> str:
 
 
 Pattern = Annotated[Text, AfterValidator(_with_group)]
+Format = Literal[
+    "folders", "table", "jsonl", "numpy", "webdataset", "idx", "tfrecord", "parquet", "lmdb"
+]
 
 
 class DatasetSpec(Settings):
     builtin: Text | None = None
     folder: Text | None = None
-    train: Text | None = None
+    train: Word = ""
     test: Text | None = None
+    format: Format | None = None
     test_share: Number | None = Field(None, gt=0, lt=1)
     size: list[Count] | None = Field(None, min_length=2, max_length=2)
     shorter_side: Count | None = None
@@ -54,6 +64,7 @@ class DatasetSpec(Settings):
     text_encoding: Text | None = None
     bit_depth: Whole | None = Field(None, ge=8, le=16)
     channel_order: Literal["rgb", "bgr"] | None = None
+    accept: Annotated[Listed[Text], AfterValidator(acceptable)] = []
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -65,12 +76,9 @@ class DatasetSpec(Settings):
             )
         if self.builtin and not self.wants_own_split:
             raise ValueError("a built-in data set has a test split; remove `test` and `test_share`")
-        if self.test and self.test_share:
-            raise ValueError("give either a test source or a test share")
-        if self.size and self.shorter_side:
-            raise ValueError("give either `size` or `shorter_side`")
-        if self.group_key and self.group_pattern:
-            raise ValueError("give either `group_key` or `group_pattern`")
+        for one, other in _RIVALS:
+            if getattr(self, one) and getattr(self, other):
+                raise ValueError(f"give either `{one}` or `{other}`")
         if self.size and self.size[0] * self.size[1] > MAX_PIXELS:
             raise ValueError(f"the size must have at most {MAX_PIXELS:,} pixels")
         try:
@@ -86,10 +94,13 @@ class DatasetSpec(Settings):
         """Whether a split that the source declares is used."""
         return self.test is None and self.test_share is None
 
-    def refuse_where(self, source: object) -> None:
-        if self.where:
-            raise InputError(f"{source} has no columns for `where`; choose by class with `classes`")
+    @property
+    def group_column(self) -> str | None:
+        """`group_key: false` names none, and keeps packing from looking for one."""
+        return None if self.group_key == "false" else self.group_key
 
     def settings(self) -> dict[str, Any]:
-        """What differs from the defaults, less the keys that only say how to reach the data."""
-        return self.model_dump(exclude_defaults=True, exclude={"folder", "storage_options"})
+        """What differs from the defaults, less the keys that change nothing in a pack."""
+        return self.model_dump(
+            exclude_defaults=True, exclude={"folder", "storage_options", "accept"}
+        )

@@ -5,24 +5,16 @@ import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypedDict
 
 import numpy as np
 from PIL import Image
 
-from dalisuite.formats.records import as_picture, decode_record, open_records, read_manifest
+from dalisuite.formats.records import Twins, as_picture, decode_record, open_records, read_manifest
 
 _SIDE, _BLUR = 24, 2
 _MOST_HELD, _MOST_TRAINING, _CHUNK = 1000, 200_000, 2000
 _NEIGHBOUR, _NEAR, _STANDS_OUT, _SAME = 10, 0.2, 0.2, 0.002
 _PAIRS, _THREADS, _AT_ONCE = 6, 4, 32
-
-
-class Twins(TypedDict):
-    looked_at: int
-    found: int
-    pairs: list[list[int]]
-    """Some examples, each the id of a held-out image and of its twin in training."""
 
 
 def find_twins(train: Path, held_out: Sequence[Path]) -> list[Twins]:

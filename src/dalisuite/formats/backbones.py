@@ -115,8 +115,12 @@ def _dinov2(config: Json, read: Read) -> Architecture:
 
 def _vit(config: Json, read: Read) -> Architecture:
     inputs = read("preprocessor_config.json")
-    backbone, crop = _transformer(config, inputs, _of("ViT")), _side(inputs["size"], "height")
-    _require(inputs, size=[crop, {"height": crop, "width": crop}])
+    crop = _side(inputs["size"], "height")
+    square = [crop, {"height": crop, "width": crop}]
+    _require(inputs, size=square)
+    if inputs.pop("do_center_crop", False):  # only a crop that cuts nothing off
+        _require(inputs, crop_size=square)
+    backbone = _transformer(config, inputs, _of("ViT"))
     return Architecture(backbone, crop, crop, list(_transformer_tensors(config)))
 
 
@@ -191,9 +195,9 @@ _AS_DINOV2 = {
 
 # By timm's `architecture`, or by the `model_type` of transformers.
 BACKBONES = {
-    "resnet18": Kind(partial(_resnet, (2, 2, 2, 2), 2), "resnet", pace=2**-2),
-    "resnet50": Kind(partial(_resnet, (3, 4, 6, 3), 3), "resnet", pace=2**-2),
-    "resnet": Kind(_transformers_resnet, "resnet", pace=2**-2, renamed=_AS_TIMM),
+    "resnet18": Kind(partial(_resnet, (2, 2, 2, 2), 2), "convolutional", pace=2**-2),
+    "resnet50": Kind(partial(_resnet, (3, 4, 6, 3), 3), "convolutional", pace=2**-2),
+    "resnet": Kind(_transformers_resnet, "convolutional", pace=2**-2, renamed=_AS_TIMM),
     "dinov2": Kind(_dinov2, "transformer", pace=2**-7),
     "vit": Kind(_vit, "transformer", pace=2**-7, renamed=_AS_DINOV2),
 }

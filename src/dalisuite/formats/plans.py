@@ -2,52 +2,39 @@
 
 import dataclasses
 import json
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from dalisuite.common.files import write_json
 from dalisuite.errors import InputError
-from dalisuite.formats import versioned
+from dalisuite.formats import migrations, versioned
+from dalisuite.formats.experiments import Experiment
 
-FORMAT_VERSION = 3
-PROGRAM_KEYS = ("script", "notebook", "command")
+FORMAT_VERSION = 4
+"""Also that of the tables beside it."""
 
 
 @dataclass(frozen=True)
 class Run:
     experiment: str
     seed: int
-    dataset: str
     backend: str
-    min_accuracy: float
-    settings: dict[str, Any]
+    keys: Experiment
     splits: dict[str, str]
     """The folder of each split, from the results folder."""
     hashes: dict[str, str]
     """Of the settings, the code, the image, and the user's own code if there is any."""
     source: str
     """The fingerprint of the data set's source files."""
-    accuracy_tag: str | None = None
-    """Where a script logs its test accuracy."""
-    sweep: dict[str, Any] | None = None
-    """For a combination: the sweep that it is `of`, and its `values`."""
-    accuracy_pattern: str | None = None
-    """Finds a program's test accuracy in its output."""
-    tags: dict[str, str] | None = None
-    """A program's own names for the suite's curves."""
     machine: dict[str, str] | None = None
     """The one that the plan was made on."""
-    fold: dict[str, Any] | None = None
-    """For a fold: the experiment that it is `of`, and its `number`."""
-    metric: str = "accuracy"
-    min_balanced_accuracy: float = 0
 
     @property
     def family(self) -> str:
         """The experiment, with its folds as one."""
-        return self.fold["of"] if self.fold else self.experiment
+        return self.keys.fold.of if self.keys.fold else self.experiment
 
     @property
     def name(self) -> str:
@@ -57,23 +44,15 @@ class Run:
     def folder(self) -> str:
         return f"runs/{self.name}"
 
-    @property
-    def is_program(self) -> bool:
-        return is_program(self.settings)
 
-    @property
-    def has_accuracy(self) -> bool:
-        return not self.is_program or bool(self.accuracy_tag or self.accuracy_pattern)
+@dataclass(frozen=True)
+class Plan:
+    runs: list[Run]
+    format_version: int = FORMAT_VERSION
 
-
-def is_program(settings: Container[str]) -> bool:
-    return any(key in settings for key in PROGRAM_KEYS)
-
-
-def machine_changes(old: Mapping[str, str] | None, new: Mapping[str, str] | None) -> str:
-    """Empty if the two are one machine, or if either is unknown."""
-    pairs = ((key, was, (new or {}).get(key, was)) for key, was in sorted((old or {}).items()))
-    return ", ".join(f"{key} {was} -> {now}" for key, was, now in pairs if was != now)
+    def __post_init__(self) -> None:
+        if not self.runs:
+            raise ValueError("it expects no run")
 
 
 def swept_words(values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
@@ -82,22 +61,15 @@ def swept_words(values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def write_plan(results: Path, runs: list[Run]) -> None:
-    plan = {"format_version": FORMAT_VERSION, "runs": [dataclasses.asdict(run) for run in runs]}
-    write_json(results / "plan.json", plan)
+    write_json(results / "plan.json", dataclasses.asdict(Plan(runs)))
 
 
-def read_plan(results: Path) -> list[Run]:
-    return version_and_runs(results)[1]
-
-
-def version_and_runs(results: Path) -> tuple[int, list[Run]]:
-    """The version is also that of the tables."""
-
-    def build(plan: Any) -> tuple[int, list[Run]]:
-        if not plan["runs"]:
-            raise ValueError("it expects no run")
-        return plan["format_version"], [Run(**run) for run in plan["runs"]]
-
+def read_plan(results: Path) -> Plan:
     if not (results / "plan.json").is_file():
         raise InputError(f"{results} is not a results folder: it has no plan.json")
-    return versioned.read(results / "plan.json", FORMAT_VERSION, build, "run the workflow again")
+    return versioned.read(
+        results / "plan.json",
+        FORMAT_VERSION,
+        lambda stored: versioned.typed(Plan, migrations.plan(stored)),
+        "run the workflow again",
+    )

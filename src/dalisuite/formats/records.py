@@ -5,21 +5,25 @@ from __future__ import annotations
 import errno
 import functools
 import io
+import mmap
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
+from dalisuite.common.files import file_sha256, write_json
 from dalisuite.errors import InputError
-from dalisuite.formats import versioned
+from dalisuite.formats import migrations, versioned
+from dalisuite.formats.findings import Finding
 
 if TYPE_CHECKING:
     import numpy as np
     from PIL import Image
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEY_DIGITS = 8
 MAX_SAMPLES = 10**KEY_DIGITS
 MAX_PIXELS = 200_000_000
@@ -31,6 +35,7 @@ SHUFFLE_BYTES = 1 << 30
 
 # Values of Caffe2's TensorProto.DataType.
 INT32, BYTE, STRING = 2, 3, 4
+_TRANSACTION_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True)
@@ -51,8 +56,39 @@ class Form:
 
 
 def as_form(stored: dict[str, Any]) -> Form:
-    size = stored.get("size")
-    return versioned.fields_of(Form)(stored | {"size": size and tuple(size)})
+    return versioned.typed(Form, {"size": None} | stored)
+
+
+class HoldOut(TypedDict, total=False):
+    of: str
+    """The SHA-256 of the split that it was cut from."""
+    share: float
+    fold: int
+
+
+class Twins(TypedDict):
+    looked_at: int
+    found: int
+    pairs: list[list[int]]
+    """Some examples, each the id of a held-out image and of its twin in training."""
+
+
+class Origin(TypedDict, total=False):
+    """How a split came to be. It also has each key of the data set that is not at its default."""
+
+    train: str
+    test: str
+    test_share: float
+    shorter_side: int
+    fingerprint: str
+    declared: dict[str, str]
+    """Which part of the source serves as each split, if the source declares them."""
+    earlier: list[dict[str, Any]]
+    """The forms of earlier packs, in a pack of a pack."""
+    groups: int
+    hold_out: HoldOut
+    twins: Twins
+    """Of a hold-out's validation split."""
 
 
 @dataclass(frozen=True)
@@ -68,11 +104,10 @@ class Manifest:
     """Of `data.mdb`."""
     size_bytes: int
     """Of `data.mdb`."""
-    origin: dict[str, Any] = field(default_factory=dict)
-    """What was packed, and with which options."""
+    origin: Origin = field(default_factory=Origin)
     skipped: list[dict[str, str]] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    """What looked wrong in packing. The verdict repeats them."""
+    findings: list[Finding] = field(default_factory=list)
+    """What packing saw, at its own level. Only the training split has them."""
     format_version: int = FORMAT_VERSION
 
     @property
@@ -82,7 +117,7 @@ class Manifest:
     @property
     def forms(self) -> tuple[Form, ...]:
         """Those that the images went through, in order. A pack of a pack has several."""
-        own = self.origin | {"channels": self.channels, "encoding": self.encoding}
+        own = {**self.origin, "channels": self.channels, "encoding": self.encoding}
         return tuple(map(as_form, [*self.origin.get("earlier", []), own]))
 
     @property
@@ -90,7 +125,8 @@ class Manifest:
         return not all(side and side <= LARGEST_SMALL_SIDE for side in self.shape[:2])
 
 
-as_manifest = versioned.fields_of(Manifest)
+def as_manifest(stored: dict[str, Any]) -> Manifest:
+    return versioned.typed(Manifest, migrations.manifest(stored))
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -117,25 +153,35 @@ def record_key(sample_id: int) -> bytes:
 @functools.cache
 def tensor_protos() -> Any:
     """The message class of Caffe2's `TensorProtos`, cut to the fields that image records use."""
+    return message_class(
+        TensorProto=[
+            "repeated int64 dims 1",
+            "optional int32 data_type 2",
+            "packed float float_data 3",
+            "packed int32 int32_data 4",
+            "optional bytes byte_data 5",
+            "repeated bytes string_data 6",
+            "packed int64 int64_data 10",
+        ],
+        TensorProtos=["repeated TensorProto protos 1"],
+    )
+
+
+def message_class(**messages: list[str]) -> Any:
+    """The protobuf class of the last message. Each field is `LABEL TYPE NAME NUMBER`."""
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-    kind: Any = descriptor_pb2.FieldDescriptorProto
-    one, many = kind.LABEL_OPTIONAL, kind.LABEL_REPEATED
-    file = descriptor_pb2.FileDescriptorProto(name="caffe2.proto", package="caffe2")
-    add = file.message_type.add(name="TensorProto").field.add
-    add(name="dims", number=1, label=many, type=kind.TYPE_INT64)
-    add(name="data_type", number=2, label=one, type=kind.TYPE_INT32)
-    add(name="float_data", number=3, label=many, type=kind.TYPE_FLOAT).options.packed = True
-    add(name="int32_data", number=4, label=many, type=kind.TYPE_INT32).options.packed = True
-    add(name="byte_data", number=5, label=one, type=kind.TYPE_BYTES)
-    add(name="string_data", number=6, label=many, type=kind.TYPE_BYTES)
-    add(name="int64_data", number=10, label=many, type=kind.TYPE_INT64).options.packed = True
-    file.message_type.add(name="TensorProtos").field.add(
-        name="protos", number=1, label=many, type=kind.TYPE_MESSAGE, type_name="TensorProto"
-    )
+    file: Any = descriptor_pb2.FileDescriptorProto(name="records.proto")
+    for message, fields in messages.items():
+        add = file.message_type.add(name=message).field.add
+        for label, kind, name, number in map(str.split, fields):
+            count = "LABEL_OPTIONAL" if label == "optional" else "LABEL_REPEATED"
+            typed = {"type_name": kind} if kind in messages else {"type": f"TYPE_{kind.upper()}"}
+            added = add(name=name, number=int(number), label=count, **typed)
+            added.options.packed = label == "packed"
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    descriptor = pool.FindMessageTypeByName("caffe2.TensorProtos")
+    descriptor = pool.FindMessageTypeByName(message)
     factory: Any = message_factory
     if hasattr(factory, "GetMessageClass"):
         return factory.GetMessageClass(descriptor)
@@ -184,7 +230,29 @@ def open_records(folder: Path) -> Iterator[Any]:
             yield transaction
 
 
-def write_lmdb(folder: Path, batches: Iterable[list[tuple[bytes, bytes]]]) -> None:
+def write_pack(folder: Path, records: Iterable[bytes], **facts: Any) -> Manifest:
+    """Store encoded records under the ids from 0, and their manifest, which `facts` complete."""
+    folder.mkdir(parents=True, exist_ok=True)
+    _write_lmdb(folder, _batches(records))
+    data = folder / "data.mdb"
+    _end_last_key(data)
+    manifest = Manifest(sha256=file_sha256(data), size_bytes=data.stat().st_size, **facts)
+    write_json(folder / "manifest.json", asdict(manifest))
+    return manifest
+
+
+def _batches(records: Iterable[bytes]) -> Iterator[list[tuple[bytes, bytes]]]:
+    batch, size = [], 0
+    for sample_id, record in enumerate(records):
+        batch.append((record_key(sample_id), record))
+        size += len(record) + 128
+        if size >= _TRANSACTION_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _write_lmdb(folder: Path, batches: Iterable[list[tuple[bytes, bytes]]]) -> None:
     import lmdb
 
     # The file stores its map size, which therefore follows from the records alone.
@@ -202,3 +270,11 @@ def write_lmdb(folder: Path, batches: Iterable[list[tuple[bytes, bytes]]]) -> No
     except lmdb.Error as error:
         # LMDB reports the short write on a full disk as an I/O error.
         raise OSError(errno.ENOSPC, str(error)) from None
+
+
+def _end_last_key(data: Path) -> None:
+    """DALI 1.53 reads a key up to the next zero byte, and dies of SIGBUS if the file ends first."""
+    with open(data, "r+b") as file:
+        file.seek(-mmap.PAGESIZE, os.SEEK_END)
+        if re.search(rb"\d{%d}[^\0]*\Z" % KEY_DIGITS, file.read()):
+            file.write(bytes(mmap.PAGESIZE))

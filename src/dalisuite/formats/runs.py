@@ -1,16 +1,21 @@
 """What names a run, and what its folder holds. Jobs, `run`, `check` and `compare` all ask here."""
 
+import os
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 from typing import Any
 
 from dalisuite.common.files import file_sha256, value_sha256, write_text
 from dalisuite.errors import InputError
-from dalisuite.formats import versioned
+from dalisuite.formats import migrations, versioned
 from dalisuite.formats.event_files import event_files
+from dalisuite.formats.findings import Fact, Finding
+from dalisuite.formats.records import Manifest
+from dalisuite.formats.watched import Watched
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RECORD = "run.json"
 RECORD_COPY = ".finished.json"
 """Snakemake deletes `run.json` before it starts a job, even one that finds nothing to do."""
@@ -31,9 +36,74 @@ NOT_FETCHED = "not fetched"
 """In place of the hash of pretrained weights."""
 
 Hash = Callable[[str], str]
-Identity = dict[str, Any]
-Record = dict[str, Any]
-_NEEDED = {"hashes", "seed", "backend", "devices", "audit", "event_files", "timing"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Identity:
+    """What names a run."""
+
+    hashes: dict[str, Any]
+    """Of the settings, the code and the image, and under `data` of each split."""
+    seed: int
+    backend: str
+    classes: str | None = None
+    """A hash of their names, since records hold only their numbers."""
+
+
+@dataclass(frozen=True)
+class Epoch:
+    epoch: int
+    seen: int
+    repeated: int
+
+
+@dataclass(frozen=True)
+class SplitAudit:
+    epochs: list[Epoch] = field(default_factory=list)
+    compared: int = 0
+    """How many samples were held against their records."""
+    problems: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Timing:
+    started_at: float
+    wall_s: float
+    peak_rss_mb: float
+    compile_s: float | None = None
+    train_s: float | None = None
+    images_per_s: float | None = None
+    input_wait_share: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record(Identity):
+    """`run.json`. docs/formats.md explains its keys."""
+
+    format_version: int
+    settings: dict[str, Any]
+    devices: int
+    audit: dict[str, SplitAudit]
+    event_files: dict[str, str]
+    timing: Timing
+    machine: dict[str, Fact]
+    packages: dict[str, str]
+    findings: list[Finding] = field(default_factory=list)
+    weight_files: dict[str, int] = field(default_factory=dict)
+    weight_digests: dict[str, str] = field(default_factory=dict)
+    read_files: dict[str, str] = field(default_factory=dict)
+    variables: dict[str, str] = field(default_factory=dict)
+    made: dict[str, Any] = field(default_factory=dict)
+    scores: dict[str, list[dict[str, float]]] = field(default_factory=dict)
+    digests: dict[str, Any] = field(default_factory=dict)
+    pretrained: dict[str, Fact] | None = None
+    kept_step: int | None = None
+    resumed_from: int = 0
+    audit_s: float = 0
+    watched: Watched = Watched()
+    stand_in: bool = False
+    is_surveyed: bool = True
+    """Whether a `survey.json` was written for its data."""
 
 
 def _sha256(path: str) -> str:
@@ -43,6 +113,7 @@ def _sha256(path: str) -> str:
 class Cause(str, Enum):
     ERROR = "error"
     IMPORT = "import"
+    TIMEOUT = "timeout"
     STAND_IN = "stand-in"
     """It does not fit this version of DALI, which is no fault of DALI or of the program."""
 
@@ -60,36 +131,47 @@ def cause_of(error: BaseException) -> Cause:
 
 
 def identity(
-    hashes: Mapping[str, str], manifests: Mapping[str, Mapping[str, Any]], seed: int, backend: str
+    hashes: Mapping[str, str], manifests: Mapping[str, Manifest], seed: int, backend: str
 ) -> Identity:
-    """`hashes` are of the settings, the code and the image. The data comes in by its manifests."""
-    data = {split: manifest["sha256"] for split, manifest in manifests.items()}
-    classes = value_sha256(manifests["train"]["classes"])  # records hold only their numbers
-    return {
-        "hashes": {**hashes, "data": data},
-        "classes": classes,
-        "seed": seed,
-        "backend": backend,
-    }
+    data = {split: manifest.sha256 for split, manifest in manifests.items()}
+    classes = value_sha256(manifests["train"].classes) if manifests else None
+    return Identity(hashes={**hashes, "data": data}, seed=seed, backend=backend, classes=classes)
 
 
-def differences(record: Record, wanted: Identity) -> list[str]:
-    """What a run was made from that is not what is wanted now. The backend has its own gate."""
-    made = record["hashes"]
-    found = [
-        key for key in {**wanted["hashes"], **made} if made.get(key) != wanted["hashes"].get(key)
-    ]
-    found += [key for key in ("classes", "seed") if record.get(key, wanted[key]) != wanted[key]]
+def differences(made: Identity, wanted: Identity) -> list[str]:
+    """What a run was made from that is not what is wanted now. The backend has its own check."""
+    keys = wanted.hashes | made.hashes
+    found = [key for key in keys if made.hashes.get(key) != wanted.hashes.get(key)]
+    if made.classes and made.classes != wanted.classes:
+        found.append("classes")
+    if made.seed != wanted.seed:
+        found.append("seed")
     return [key.replace("_", " ") for key in found]
+
+
+def machine_changes(record: Record, here: Mapping[str, str] | None) -> str:
+    """How the machine that trained differs from this one. Its name does not count."""
+    then, now = record.made.get("from", {}), here or {}
+    if is_of_cluster(record, here):
+        return ""
+    keys = (key for key in ("driver", "GPU", "processor") if key in then and key in now)
+    return ", ".join(f"{key} {then[key]} -> {now[key]}" for key in keys if then[key] != now[key])
+
+
+def is_of_cluster(record: Record, here: Mapping[str, str] | None) -> bool:
+    """Slurm chose its node, and would do so from here. So this machine's parts say nothing."""
+    return record.made.get("from", {}).get("slurm") == "node" and "slurm" in (here or {})
 
 
 def read_record(path: Path) -> Record | None:
     """None if the file is absent or damaged."""
-    record = versioned.read_if_whole(path, FORMAT_VERSION, dict)
-    return record if record and _NEEDED <= record.keys() else None
+    return versioned.read_if_whole(
+        path, FORMAT_VERSION, lambda stored: versioned.typed(Record, migrations.run(stored))
+    )
 
 
-def finished_record(folder: Path) -> Record | None:
+def last_record(folder: Path) -> Record | None:
+    """Of the run that last finished in this folder."""
     return read_record(folder / RECORD_COPY) or read_record(folder / RECORD)
 
 
@@ -98,8 +180,10 @@ def has_finished(folder: Path) -> bool:
 
 
 def write_crash(folder: Path, cause: Cause, text: str) -> None:
-    write_text(folder / _CAUSE, cause.value)
-    write_text(folder / CRASH, text[:900])
+    """The first cause stands, since the others follow from it."""
+    if not (folder / CRASH).exists():
+        write_text(folder / _CAUSE, cause.value)
+        write_text(folder / CRASH, text[:900])
 
 
 def read_crash(folder: Path) -> tuple[Cause, str] | None:
@@ -122,19 +206,17 @@ def event_digests(folder: Path) -> dict[str, str]:
 
 def changed_logs(folder: Path, record: Record) -> dict[str, str]:
     """The event files that are not as the run left them, each with what happened to it."""
-    written, found = record["event_files"], event_digests(folder)
-    changes = {
-        name: "changed after the run" for name in written if found.get(name) != written[name]
-    }
-    changes |= dict.fromkeys(written.keys() - found.keys(), "is missing")
-    return changes | dict.fromkeys(found.keys() - written.keys(), "is not from this run")
+    written, found = record.event_files, event_digests(folder)
+    changes = {name: "changed" for name in written if found.get(name) != written[name]}
+    changes |= dict.fromkeys(written.keys() - found.keys(), "missing")
+    return changes | dict.fromkeys(found.keys() - written.keys(), "foreign")
 
 
 def lost_weights(folder: Path, record: Record, sha256: Hash = _sha256) -> list[str]:
-    digests = record.get("weight_digests", {})
+    digests = record.weight_digests
     return [
         name
-        for name, size in record.get("weight_files", {}).items()
+        for name, size in record.weight_files.items()
         if not (folder / name).is_file()
         or (folder / name).stat().st_size != size
         or (name in digests and sha256(str(folder / name)) != digests[name])
@@ -142,11 +224,10 @@ def lost_weights(folder: Path, record: Record, sha256: Hash = _sha256) -> list[s
 
 
 def content_of(place: Path, sha256: Hash = _sha256) -> str:
-    """Of a file, or of all the files in a folder."""
-    if not place.is_dir():
-        return sha256(str(place)) if place.is_file() else ABSENT
-    files = sorted(file for file in place.rglob("*") if file.is_file() and file.name != "lock.mdb")
-    return value_sha256([(str(file.relative_to(place)), sha256(str(file))) for file in files])
+    """Of a file, or of the names in a folder."""
+    if place.is_dir():
+        return value_sha256(sorted(set(os.listdir(place)) - {"lock.mdb", "__pycache__"}))
+    return sha256(str(place)) if place.is_file() else ABSENT
 
 
 def changed_reads(read: Mapping[str, str], working: Path, sha256: Hash = _sha256) -> list[str]:

@@ -1,6 +1,6 @@
 """What a `model/` folder holds. Jobs write it, and `predict` and `export` read it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,32 @@ from dalisuite.formats.records import Form, Manifest, as_form
 
 FORMAT_VERSION = 1
 FOLDER, DESCRIPTION, WEIGHTS = "model", "model.json", "model.safetensors"
+
+
+@dataclass(frozen=True)
+class Code:
+    """Where the user's code lies, from the model's folder."""
+
+    file: str
+    imports_from: str
+    """What stands for the working folder."""
+    modules: dict[str, str] = field(default_factory=dict)
+    """The folder of each top-level module that it imports."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What a run trained, and on which images. A `Description` is made from it."""
+
+    framework: str
+    model: str
+    manifest: Manifest
+    preprocess: dict[str, Any]
+    """The arguments of `loading.Preprocess`."""
+    reader: str
+    origin: dict[str, Any]
+    model_args: dict[str, Any] = field(default_factory=dict)
+    backbone: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -23,8 +49,7 @@ class Description:
     weights_sha256: str
     origin: dict[str, Any]
     backbone: dict[str, Any] | None = None
-    code: dict[str, str] | None = None
-    """The user's `file`, and the folder that it `imports_from`, both from the model's folder."""
+    code: Code | None = None
     format_version: int = FORMAT_VERSION
 
 

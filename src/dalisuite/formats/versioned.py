@@ -1,8 +1,12 @@
 """The one reader of JSON files that carry a `format_version`."""
 
 import dataclasses
+import functools
 import json
+import types
+import typing
 from collections.abc import Callable, Mapping
+from enum import EnumMeta
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -43,5 +47,24 @@ def require_known(stored: Mapping[str, Any], newest: int, what: object) -> None:
 
 def fields_of(kind: type[T]) -> Callable[[Any], T]:
     """Builds a dataclass, and passes over the keys that it lacks."""
-    names = {entry.name for entry in dataclasses.fields(kind)}  # type: ignore[arg-type]
-    return lambda stored: kind(**{name: stored[name] for name in names & stored.keys()})
+    return functools.partial(typed, kind)
+
+
+def typed(kind: Any, stored: Any) -> Any:
+    """What JSON held, as the dataclasses, enums and tuples that the annotation `kind` names."""
+    origin, parts = typing.get_origin(kind), typing.get_args(kind)
+    if stored is None:
+        return None
+    if origin in (types.UnionType, typing.Union) and parts[1:] == (type(None),):
+        return typed(parts[0], stored)
+    if origin in (list, tuple):
+        return origin(typed(parts[0], item) for item in stored)
+    if origin is dict:
+        return {key: typed(parts[1], stored[key]) for key in stored}
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        fields = _annotations(kind)
+        return kind(**{key: typed(fields[key], stored[key]) for key in stored if key in fields})
+    return kind(stored) if isinstance(kind, EnumMeta) else stored
+
+
+_annotations = functools.cache(typing.get_type_hints)

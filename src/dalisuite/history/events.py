@@ -1,87 +1,69 @@
-"""The nights on which something happened to an experiment, each in a sentence."""
+"""The nights on which something happened to an experiment."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from dalisuite.history.changes import Change, bisect_command, changes
-from dalisuite.history.levels import Finding, Metric, Move, Shift
+from dalisuite.formats.kinds import sentence
 from dalisuite.history.series import Entry, Series, Status
+from dalisuite.history.tracks import Move, Point, Shift
+from dalisuite.regressions.differences import Change, changes
+
+_TEXTS = {
+    Move.STEP: "it fell in a step",
+    Move.DRIFT: "it drifted down",
+    Move.RISE: "it has risen, and this is the new baseline",
+    Move.MENDED: "it is mended",
+}
 
 
 @dataclass(frozen=True)
 class Event:
     entry: Entry
     text: str
-    is_bad: bool
-    metric: Metric | None = None
-    """None for a failure, which concerns both."""
     before: Entry | None = None
     """The last night before it began."""
-    changes: tuple[Change, ...] = ()
-    bisect: str | None = None
+    cause: str = ""
+    """Of a bad one: `failure`, `step` or `drift`."""
 
-
-def figure(metric: Metric, value: float) -> str:
-    return f"{value:.4f}" if metric is Metric.ACCURACY else f"{math.exp(value):.0f}"
+    @property
+    def changes(self) -> list[Change]:
+        return changes(self.before.result, self.entry.result) if self.before else []
 
 
 def events(series: Series) -> Iterator[Event]:
     """A failure or a regression that goes on is one event."""
-    for index, entry in enumerate(series.entries):
-        last = series.entries[index - 1] if index else None
-        has_failed = last is not None and last.result.failed
-        if entry.result.failed and not (last and has_failed and _gates(last) == _gates(entry)):
-            yield _failure(series, index)
-        elif has_failed and not entry.result.failed:
-            yield _event(entry, "its runs pass again", False, None, last)
-        for finding in entry.findings:
-            if finding.shift:
-                yield _shift(series, finding, finding.shift)
-            if finding.regression and entry.status is Status.ACCEPTED:
-                metric = finding.reading.metric
-                text = f"{metric} of {figure(metric, finding.reading.mean)} was accepted"
-                yield Event(entry, text, False, metric)
+    faults_before = set[str]()
+    for entry in series.entries:
+        faults = {fault.kind for score in entry.result.scores for fault in score.faults}
+        if faults and faults != faults_before:
+            yield _failure(series, entry)
+        elif faults_before and not faults:
+            yield Event(entry, "its runs pass again", series.entries[entry.place - 1])
+        for point in entry.points.values():
+            if point.shift:
+                yield _shift(series, point, point.shift)
+        if entry.status is Status.ACCEPTED:
+            yield Event(entry, "this night was accepted as the baseline")
+        faults_before = faults
 
 
-def causes(series: Series, index: int) -> list[Event]:
-    """Why a night is red, even if that began on an earlier one."""
-    entry = series.entries[index]
-    if entry.result.failed:
-        return [_failure(series, index)]
-    return [_shift(series, f, f.regression) for f in entry.findings if f.regression]
+def causes(series: Series) -> list[Event]:
+    """Why its last night is red, even if that began on an earlier one."""
+    entry = series.entries[-1]
+    if entry.status is Status.FAIL:
+        return [_failure(series, entry)]
+    points = (entry.points | entry.owed).values()
+    return [_shift(series, point, point.regression) for point in points if point.regression]
 
 
-def _gates(entry: Entry) -> set[str]:
-    return {score.reason.partition(":")[0] for score in entry.result.scores} - {""}
-
-
-def _failure(series: Series, index: int) -> Event:
-    entry = series.entries[index]
-    first, *others = (score for score in entry.result.scores if score.reason)
+def _failure(series: Series, entry: Entry) -> Event:
+    first, *others = (score for score in entry.result.scores if score.faults)
     who = f"seed {first.seed} and {len(others)} more fail" if others else f"seed {first.seed} fails"
-    return _event(entry, f"{who}: {first.reason}", True, None, series.last_trained(index))
+    text = f"{who}: {sentence(first.faults[0])}"
+    return Event(entry, text, series.last_trained(entry.place), "failure")
 
 
-def _shift(series: Series, finding: Finding, shift: Shift) -> Event:
-    metric = finding.reading.metric
-    before, seen = series.entries[shift.before], series.entries[shift.seen]
-    assert finding.baseline is not None
-    now, usual = figure(metric, finding.reading.mean), figure(metric, finding.baseline)
-    unit = " images/s" if metric is Metric.SPEED else ""
-    how = {
-        Move.STEP: f"it fell in a step on {seen.night.date}",
-        Move.DRIFT: f"it drifted down after {before.night.date}",
-        Move.RISE: "it has risen, and this is the new baseline",
-        Move.MENDED: "it is mended",
-    }[shift.move]
-    text = f"{metric} is {now}{unit}, against a baseline of {usual}: {how}"
-    return _event(seen, text, shift.move in (Move.STEP, Move.DRIFT), metric, before)
-
-
-def _event(
-    entry: Entry, text: str, is_bad: bool, metric: Metric | None, before: Entry | None
-) -> Event:
-    found = changes(before.result, entry.result) if before else []
-    command = bisect_command(found, entry.night, entry.result) if is_bad else None
-    return Event(entry, text, is_bad, metric, before, tuple(found), command)
+def _shift(series: Series, point: Point, shift: Shift) -> Event:
+    text = f"{point.comparison}: {_TEXTS[shift.move]}"
+    cause = shift.move.name.lower() if point.regression else ""
+    return Event(series.entries[shift.seen], text, series.entries[shift.before], cause)

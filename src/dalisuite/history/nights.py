@@ -1,55 +1,27 @@
 """A history on disk: a file for each night and for each acceptance. None is ever rewritten."""
 
-import dataclasses
 import re
 import tempfile
 import uuid
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from sys import intern
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import AwareDatetime, Field, TypeAdapter, ValidationError
 
 from dalisuite.common.files import value_sha256, write_json
 from dalisuite.errors import InputError
-from dalisuite.formats import versioned
+from dalisuite.formats import migrations, versioned
+from dalisuite.formats.findings import Finding
+from dalisuite.regressions.results import Result
 
 T = TypeVar("T")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FILE = re.compile(r"\d{4}-\d\d-\d\dT\d{6}Z-[0-9a-f]{6}(?P<accepts>\.accepted)?\.json")
-_Share = Annotated[float, Field(ge=0, le=1)]
-
-
-@dataclass(frozen=True)
-class Score:
-    """One run. A figure that it does not have is None."""
-
-    seed: int
-    test_accuracy: _Share | None = None
-    test_samples: Annotated[int, Field(gt=0)] | None = None
-    images_per_s: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
-    others_share: _Share = 0.0
-    reason: str = ""
-    """Why it fails."""
-
-
-@dataclass(frozen=True)
-class Result:
-    """One experiment, on one night and one kind of machine."""
-
-    experiment: str
-    machine: dict[str, str]
-    """Empty if no run got far enough to record it."""
-    scores: Annotated[list[Score], Field(min_length=1)]
-    facts: dict[str, str]
-    """By the keys of `provenance.tsv`, without the packages."""
-    packages: dict[str, str]
-
-    @property
-    def failed(self) -> bool:
-        return any(score.reason for score in self.scores)
 
 
 @dataclass(frozen=True)
@@ -59,16 +31,21 @@ class Night:
     host: str
     results: Annotated[list[Result], Field(min_length=1)]
     configfiles: tuple[str, ...] = ()
-    problem: str = ""
-    """A failure that belongs to no one run."""
+    findings: tuple[Finding, ...] = ()
+    """Those that belong to no one run."""
+    number: int = 0
+    """One more than that of the last night that it saw. It orders nights, whatever the clock."""
+    is_start: bool = False
+    """It begins a new baseline."""
+    unselected: tuple[str, ...] = ()
+    """The experiments that a `select` on the command line left out."""
 
     @property
     def date(self) -> str:
         return f"{self.at:%Y-%m-%d}"
 
 
-@dataclass(frozen=True)
-class Acceptance:
+class Acceptance(NamedTuple):
     night: str
     experiment: str
 
@@ -79,8 +56,18 @@ class History:
     """Oldest first."""
     accepted: frozenset[Acceptance] = frozenset()
 
+    @property
+    def times(self) -> list[str]:
+        """The date of each night, with its time where several share it."""
+        days = Counter(night.date for night in self.nights)
+        return [
+            night.date if days[night.date] == 1 else f"{night.at:%Y-%m-%d %H:%M:%S}"
+            for night in self.nights
+        ]
+
 
 _NIGHT, _ACCEPTED = TypeAdapter(Night), TypeAdapter(list[Acceptance])
+_FINDINGS = TypeAdapter(tuple[Finding, ...])
 
 
 def new_name(at: datetime) -> str:
@@ -110,7 +97,7 @@ def write_night(folder: Path, night: Night) -> Path:
 
 def write_acceptance(folder: Path, accepted: list[Acceptance]) -> Path:
     path = folder / f"{new_name(datetime.now(UTC))}.accepted.json"
-    entries = list(map(dataclasses.asdict, accepted))
+    entries = [each._asdict() for each in accepted]
     write_json(path, {"format_version": FORMAT_VERSION, "accepted": entries})
     return path
 
@@ -119,18 +106,28 @@ def read_history(folder: Path) -> History:
     """A folder that is not there yet is an empty history. Files of other names are passed over."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is not a folder; name another with --history")
-    nights, accepted = [], set()
+    nights, accepted, shared = [], set(), dict[str, Any]()
     for path in sorted(folder.iterdir()) if folder.exists() else ():
         if (match := _FILE.fullmatch(path.name)) and match["accepts"]:
             accepted.update(_read(path, lambda kept: _ACCEPTED.validate_python(kept["accepted"])))
         elif match:
-            nights.append(_read(path, _night))
-    return History(sorted(nights, key=lambda night: night.at), frozenset(accepted))
+            nights.append(_read(path, lambda stored: _night(stored, shared)))
+    nights.sort(key=lambda night: (night.number, night.at))
+    return History(nights, frozenset(accepted))
 
 
-def _night(stored: Any) -> Night:
-    results = [{**r, "packages": stored["packages"][r["packages"]]} for r in stored["results"]]
-    return _NIGHT.validate_python({**stored, "results": results})
+def _night(stored: Any, shared: dict[str, Any]) -> Night:
+    """What repeats from night to night is held once, since years of copies would take gigabytes."""
+    stored = migrations.night(stored)
+    for result in stored["results"]:
+        key = result["packages"]
+        result["packages"] = shared.setdefault(key, stored["packages"][key])
+        result["facts"] = {intern(name): intern(text) for name, text in dict.items(result["facts"])}
+        for score in result["scores"]:
+            if (key := str(score["findings"])) not in shared:
+                shared[key] = _FINDINGS.validate_python(score["findings"])
+            score["findings"] = shared[key]
+    return _NIGHT.validate_python(stored)
 
 
 def _read(path: Path, build: Callable[[Any], T]) -> T:
@@ -141,6 +138,6 @@ def _read(path: Path, build: Callable[[Any], T]) -> T:
             first = error.errors()[0]
             raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
 
-    if re.search(rb"^<{7}( |\r?$)", path.read_bytes(), re.MULTILINE):
+    if re.search(rb"\n<{7}\s", b"\n" + path.read_bytes()):
         raise InputError(f"{path} holds git's conflict markers; keep one side, and remove them")
     return versioned.read(path, FORMAT_VERSION, briefly, "restore it, or move it out of the folder")

@@ -1,94 +1,75 @@
 """`results/history.html` and `results/tables/history.tsv`."""
 
-import base64
-import io
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from matplotlib import dates
-from matplotlib.figure import Figure
-
 from dalisuite.common.files import write_text
-from dalisuite.history.changes import changes
-from dalisuite.history.events import Event, events
-from dalisuite.history.levels import Metric
-from dalisuite.history.series import Series
-from dalisuite.history.summary import COLUMNS, Summary, machine_name
-from dalisuite.results import pages, tsv
+from dalisuite.formats import tsv
+from dalisuite.formats.findings import fault
+from dalisuite.history.events import events
+from dalisuite.history.next_steps import NextSteps
+from dalisuite.history.nights import History
+from dalisuite.history.series import Series, Status
+from dalisuite.history.tracks import Point
+from dalisuite.regressions.differences import changes
+from dalisuite.regressions.readings import Key
+from dalisuite.reports import pages, writers
+from dalisuite.reports.charts import Chart, Line, band
+from dalisuite.reports.verdict import Verdict
 
 PAGE, TABLE = Path("results/history.html"), Path("results/tables/history.tsv")
-_TABLE_COLUMNS = "night date experiment seed test_accuracy images_per_s status changed".split()
-_LABELS = {Metric.ACCURACY: "test accuracy", Metric.SPEED: "images/s"}
-_BLUE, _RED, _GREEN, _GREY = "#0072b2", "#b3261e", "#17703a", "#55626c"
+_COLUMNS = "night date experiment seed test_accuracy images_per_s status changed".split()
+_PLOTTED_NIGHTS = 365
 
 
-def write_outputs(folder: Path, series: Sequence[Series], summary: Summary) -> None:
-    rows = sorted((row for each in series for row in _rows(each)), key=lambda row: row[0])
-    write_text(folder / TABLE, tsv.render(_TABLE_COLUMNS, (row[1:] for row in rows)))
+def withdraw(folder: Path, junit: Path | None, markdown: Path | None) -> None:
+    """Leave no green verdict of the night before, even if this one is killed or the disk fills."""
+    for name in (PAGE, "results/report.html", "results/passed.txt"):
+        (folder / name).unlink(missing_ok=True)
+    files = [path if path and path.is_file() else None for path in (junit, markdown)]
+    for path in filter(None, files):
+        path.write_bytes(b"")
+    unfinished = Verdict("the night has not finished", (), (), [fault("failed", "unfinished")])
+    writers.write_files(unfinished, *files)
+
+
+def write_outputs(
+    folder: Path, history: History, series: Sequence[Series], verdict: Verdict, steps: NextSteps
+) -> None:
+    places = {night.name: place for place, night in enumerate(history.nights)}
+    rows = sorted((row for each in series for row in _rows(each)), key=lambda row: places[row[0]])
+    write_text(folder / TABLE, tsv.render(_COLUMNS, rows))
     in_order = sorted(series, key=lambda each: (each.entries[-1].passed, each.experiment))
-    template = pages.templates().get_template("history.html.j2")
-    sections = list(map(_section, in_order))
-    write_text(folder / PAGE, template.render(summary=summary, columns=COLUMNS, sections=sections))
+    sections = [(each, list(_charts(each)), list(events(each))) for each in in_order]
+    page = pages.render("history.html.j2", verdict=verdict, sections=sections, steps=steps)
+    write_text(folder / PAGE, page)
 
 
 def _rows(series: Series) -> Iterator[tuple[Any, ...]]:
-    """Each begins with the night's time, by which they are sorted."""
     for last, entry in zip([None, *series.entries], series.entries, strict=False):
-        night = entry.night.at, entry.night.name, entry.night.date, series.experiment
+        run = entry.night.name, entry.night.date, entry.result.experiment
         changed = "; ".join(map(str, changes(last.result, entry.result))) if last else ""
         for score in entry.result.scores:
-            status = "pass" if entry.result.failed and not score.reason else entry.status.value
-            yield *night, score.seed, score.test_accuracy, score.images_per_s, status, changed
+            is_sound = entry.status is Status.FAIL and not score.faults
+            status = Status.PASS if is_sound else entry.status
+            yield *run, score.seed, score.test_accuracy, score.images_per_s, status.value, changed
 
 
-def _section(series: Series) -> dict[str, Any]:
-    found = list(events(series))
-    plot = _plot(series, found)
-    return {"series": series, "machine": machine_name(series), "events": found, "plot": plot}
-
-
-def _plot(series: Series, found: Sequence[Event]) -> str | None:
-    """As a data address. None if no night has a figure."""
-    known = {finding.reading.metric for entry in series.entries for finding in entry.findings}
-    if not known:
-        return None
-    figure = Figure(figsize=(9.6, 0.4 + 1.9 * len(known)), layout="constrained")
-    panels = figure.subplots(len(known), sharex=True, squeeze=False)[:, 0]
-    for axes, metric in zip(panels, sorted(known), strict=True):
-        _panel(axes, series, metric)
-        for number, event in enumerate(found, 1):
-            if event.metric in (metric, None):
-                at, colour = event.entry.night.at, _RED if event.is_bad else _GREEN
-                axes.axvline(at, color=colour, linewidth=0.8, zorder=1)
-                top, side = axes.get_xaxis_transform(), "right" if event.is_bad else "left"
-                axes.text(at, 1.02, number, transform=top, color=colour, ha=side, weight="bold")
-    first, last = series.entries[0].night.at, series.entries[-1].night.at
-    edge = max((last - first) / 50, timedelta(seconds=30))
-    panels[-1].set_xlim(first - edge, last + edge)
-    panels[-1].xaxis.set_major_formatter(dates.ConciseDateFormatter(dates.AutoDateLocator()))
-    stream = io.BytesIO()
-    figure.savefig(stream, format="png", dpi=110, metadata={"Software": None})
-    return f"data:image/png;base64,{base64.b64encode(stream.getvalue()).decode()}"
-
-
-def _panel(axes: Any, series: Series, metric: Metric) -> None:
-    own = [(e, f) for e in series.entries for f in e.findings if f.reading.metric is metric]
-    times = dates.date2num([entry.night.at for entry, _ in own])
-    figures = [
-        (f.reading.mean, min(f.reading.values), max(f.reading.values), f.limit) for _, f in own
-    ]
-    mean, low, high, limit = (np.exp(figures) if metric is Metric.SPEED else np.array(figures)).T
-    red = np.array([finding.regression is not None for _, finding in own])
-    size = 4 if len(own) < 100 else 2
-    axes.xaxis_date()
-    axes.fill_between(times, low, high, color=_BLUE, alpha=0.15, linewidth=0)
-    axes.plot(times, limit, color=_GREY, linestyle="--", linewidth=1, drawstyle="steps-pre")
-    axes.plot(times, mean, color=_BLUE, linewidth=1, marker="o", markersize=size)
-    axes.plot(times[red], mean[red], "o", color=_RED, markersize=size + 1)
-    axes.set_ylabel(_LABELS[metric])
-    axes.ticklabel_format(axis="y", useOffset=False)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
+def _charts(series: Series) -> Iterator[Chart]:
+    marks = {event.entry.place: "bad" if event.cause else "good" for event in events(series)}
+    figures: dict[Key, list[Point]] = {}
+    for entry in series.entries[-_PLOTTED_NIGHTS:]:
+        for key, point in entry.points.items():
+            figures.setdefault(key, []).append(point)
+    for (metric, machine), points in figures.items():
+        seeds = {p.night: list(map(metric.figure, p.reading.values)) for p in points}
+        values = {
+            "limit": [(p.night, p.comparison.limit) for p in points if p.comparison],
+            "series-1": [(p.night, p.reading.mean) for p in points],
+            "red": [(p.night, p.reading.mean) for p in points if p.regression],
+        }
+        lines = [Line(name, [(x, metric.figure(y)) for x, y in values[name]]) for name in values]
+        ends = series.entries[points[0].night].when, series.entries[points[-1].night].when
+        title = f"{metric} on {machine}" if machine else metric.value
+        yield Chart(title, [band(seeds), *lines], ends, marks)

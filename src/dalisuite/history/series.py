@@ -1,80 +1,122 @@
-"""Sort a history by experiment and kind of machine, and judge each night of each."""
+"""Sort a history by experiment, and judge each night of each."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
-from dalisuite.history.levels import Finding, Metric, follow, reading_of
-from dalisuite.history.nights import Acceptance, History, Night, Result
+from dalisuite.history.nights import History, Night
+from dalisuite.history.tracks import Point, Track
+from dalisuite.regressions.differences import changes
+from dalisuite.regressions.readings import Key, Metric, readings_of
+from dalisuite.regressions.results import Result
 
 Status = StrEnum("Status", "PASS FAIL REGRESSED ACCEPTED")
-_Runs = list[tuple[Night, Result]]
-_Key = tuple[str, tuple[tuple[str, str], ...]]
+_IDENTITY = ("settings.", "hashes.data.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
+    place: int
+    """Among the experiment's nights."""
     night: Night
+    when: str
     result: Result
-    findings: list[Finding]
-    """One for each figure that it has. A night that failed is not judged, and has none."""
     status: Status
+    points: dict[Key, Point]
+    """One for each figure that it has. A night that failed is not judged, and has none."""
+    owed: dict[Key, Point]
+    """The last point of each figure that it should have, and lacks."""
 
     @property
     def passed(self) -> bool:
         return self.status in (Status.PASS, Status.ACCEPTED)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Series:
-    """One experiment on one kind of machine."""
+    """The nights of one experiment."""
 
-    experiment: str
-    machine: dict[str, str]
-    entries: list[Entry]
+    entries: list[Entry] = field(default_factory=list)
+    tracks: dict[Key, Track] = field(default_factory=dict)
+    is_ended: bool = False
+    """Then a night that lacks it does not miss it."""
+
+    @property
+    def experiment(self) -> str:
+        return self.entries[-1].result.experiment
+
+    def is_missed_by(self, night: Night) -> bool:
+        """Only one that passes may be left out, and only by a `select` on the command line."""
+        last = self.entries[-1]
+        is_excused = last.passed and self.experiment in night.unselected
+        return not (last.night is night or self.is_ended or is_excused)
 
     def last_trained(self, before: int | None = None) -> Entry | None:
         """The latest entry that did not fail."""
-        return next((e for e in self.entries[:before][::-1] if not e.result.failed), None)
+        earlier = reversed(self.entries[:before])
+        return next((entry for entry in earlier if entry.status is not Status.FAIL), None)
+
+    def add(self, night: Night, when: str, result: Result, is_accepted: bool) -> None:
+        index, points = len(self.entries), dict[Key, Point]()
+        self.is_ended = False
+        if result.failed:
+            self.entries.append(Entry(index, night, when, result, Status.FAIL, {}, {}))
+            return
+        for key, reading in readings_of(result).items():
+            if key in self.tracks:
+                points[key] = self.tracks[key].add(index, reading)
+            else:
+                points[key] = Point(index, reading)
+                self.tracks[key] = Track(points[key])
+        is_timed = any(machine for _, machine in points)
+        owed = {
+            key: track.last
+            for key, track in self.tracks.items()
+            if key not in points and _is_owed(track.last, is_timed)
+        }
+        status = Status.PASS
+        if owed or any(point.regression for point in points.values()):
+            status = Status.ACCEPTED if is_accepted else Status.REGRESSED
+        if is_accepted:
+            self.accept()
+            for key in owed:
+                if not owed[key].regression:
+                    del self.tracks[key]
+        self.entries.append(Entry(index, night, when, result, status, points, owed))
+
+    def accept(self) -> None:
+        for track in self.tracks.values():
+            if track.last.regression or track.last.is_implausible:
+                track.accept()
+
+
+def _is_owed(last: Point, is_timed: bool) -> bool:
+    """Whether a night that lacks this figure is red. Another kind of machine has its own speed."""
+    if last.regression or last.reading.metric is Metric.ACCURACY:
+        return True
+    return not is_timed and last.reading.seconds >= 1
 
 
 def judge_history(history: History) -> list[Series]:
-    groups: dict[_Key, _Runs] = {}
-    for night in history.nights:
+    series: dict[str, Series] = {}
+    for night, when in zip(history.nights, history.times, strict=True):
+        for each in series.values() if night.is_start else ():
+            each.tracks, each.is_ended = {}, True
+        absent = series.keys() - {result.experiment for result in night.results}
         for result in night.results:
-            key = _key(groups, night, result)
-            if key not in groups:  # it takes over the crashes from before any machine was known
-                groups[key] = groups.pop((result.experiment, ()), [])
-            groups[key].append((night, result))
-    return [
-        Series(experiment, dict(machine), list(_entries(runs, history.accepted)))
-        for (experiment, machine), runs in groups.items()
-    ]
+            if result.experiment not in series:
+                gone = absent.intersection(series).difference(night.unselected)
+                alike = [name for name in gone if _is_renamed(series[name], result)]
+                series[result.experiment] = series.pop(alike[0]) if len(alike) == 1 else Series()
+            is_accepted = (night.name, result.experiment) in history.accepted
+            series[result.experiment].add(night, when, result, is_accepted)
+        for name in absent.intersection(series):
+            if (night.name, name) in history.accepted:
+                series[name].accept()
+                series[name].is_ended = True
+    return list(series.values())
 
 
-def _key(groups: dict[_Key, _Runs], night: Night, result: Result) -> _Key:
-    """A crash records no machine. It goes with that host's last night, or else with the last."""
-    known = [key for key in groups if key[0] == result.experiment]
-    if result.machine or not known:
-        return result.experiment, tuple(sorted(result.machine.items()))
-    return max(known, key=lambda key: max((n.host == night.host, n.at) for n, _ in groups[key]))
-
-
-def _entries(runs: _Runs, accepted: frozenset[Acceptance]) -> Iterator[Entry]:
-    agreed = {i for i, (n, r) in enumerate(runs) if Acceptance(n.name, r.experiment) in accepted}
-    findings: list[list[Finding]] = [[] for _ in runs]
-    for metric in Metric:
-        readings = [reading_of(i, r, metric) for i, (_, r) in enumerate(runs) if not r.failed]
-        for finding in follow(list(filter(None, readings)), agreed):
-            findings[finding.reading.night].append(finding)
-    for index, (night, result) in enumerate(runs):
-        status = Status.FAIL if result.failed else Status.PASS
-        if any(finding.regression for finding in findings[index]):
-            status = Status.ACCEPTED if index in agreed else Status.REGRESSED
-        yield Entry(night, result, findings[index], status)
-
-
-def unaccepted(series: Sequence[Series]) -> list[tuple[Series, Entry]]:
-    """The regressions that stand, on any kind of machine."""
-    latest = [(each, each.last_trained()) for each in series]
-    return [(each, entry) for each, entry in latest if entry and not entry.passed]
+def _is_renamed(series: Series, result: Result) -> bool:
+    """It has the settings and the data of one that is gone."""
+    found = changes(series.entries[-1].result, result)
+    return not (series.is_ended or any(c.key.startswith(_IDENTITY) for c in found))

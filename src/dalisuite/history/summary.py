@@ -1,125 +1,110 @@
-"""The verdict on one night, for the terminal and for CI."""
+"""The verdict on the last night."""
 
-import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
-from dalisuite.common.text import printable, some
-from dalisuite.history.events import causes, figure
-from dalisuite.history.levels import Metric
+from dalisuite.common.text import some
+from dalisuite.formats.findings import Finding, Level, fault, unchecked, warning
+from dalisuite.history.events import causes
+from dalisuite.history.next_steps import NextSteps
 from dalisuite.history.nights import Night
-from dalisuite.history.series import Entry, Series, Status, unaccepted
-from dalisuite.results import exports
+from dalisuite.history.series import Entry, Series, Status
+from dalisuite.regressions.differences import changes
+from dalisuite.regressions.readings import Metric
+from dalisuite.reports.verdict import Row, Verdict
 
 _COLUMNS = {
-    Metric.ACCURACY: ("test_accuracy", "baseline", "limit"),
-    Metric.SPEED: ("images_per_s", "baseline_per_s"),
+    Metric.ACCURACY: {"new": "test_accuracy", "old": "baseline", "limit": "limit"},
+    Metric.SPEED: {"new": "images_per_s", "old": "baseline_per_s"},
+    Metric.TIME: {"new": "train_s", "old": "baseline_s"},
 }
-COLUMNS = ("experiment", *_COLUMNS[Metric.ACCURACY], *_COLUMNS[Metric.SPEED], "status")
+_INSTANT = 0.01  # seconds, as of a program that logs only at its end
+_FIRST = unchecked("baseline", "first")
+_ALL = ("experiment", "status", *(name for own in _COLUMNS.values() for name in own.values()))
 
 
-@dataclass(frozen=True)
-class Line:
-    """One experiment on one kind of machine."""
-
-    entry: Entry
-    faults: list[str]
-    notes: list[str]
-
-    @property
-    def row(self) -> dict[str, str]:
-        row = dict.fromkeys(COLUMNS, "")
-        for finding in self.entry.findings:
-            metric, values = finding.reading.metric, [finding.reading.mean]
-            if finding.baseline is not None:
-                values += [finding.baseline, finding.limit]
-            row |= zip(_COLUMNS[metric], (figure(metric, v) for v in values), strict=False)
-        return row | {"experiment": self.entry.result.experiment, "status": str(self.entry.status)}
-
-
-@dataclass(frozen=True)
-class Summary:
-    night: Night
-    lines: list[Line]
-
-    @property
-    def passed(self) -> bool:
-        return not self.night.problem and all(line.entry.passed for line in self.lines)
-
-    @property
-    def headline(self) -> str:
-        names = {line.entry.result.experiment for line in self.lines}
-        red = {line.entry.result.experiment for line in self.lines if not line.entry.passed}
-        counts = f"{len(names - red)} of {len(names)} experiments pass on {self.night.date}"
-        problem = ", and the workflow failed" if self.night.problem else ""
-        return f"{'PASS' if self.passed else 'FAIL'}: {counts}{problem}"
-
-    @property
-    def rows(self) -> list[dict[str, str]]:
-        return [line.row for line in self.lines]
-
-    @property
-    def remarks(self) -> list[str]:
-        """One for each text, however many experiments share it."""
-        names: dict[str, list[str]] = {}
-        for line in sorted(self.lines, key=lambda line: line.entry.passed):
-            for text in (*line.faults, *line.notes):
-                names.setdefault(text, []).append(line.entry.result.experiment)
-        shared = [f"{', '.join(sharing)}: {text}" for text, sharing in names.items()]
-        red = {row["experiment"] for row in self.rows if row["status"] == Status.REGRESSED}
-        accept = f"To accept a regression: dalisuite nightly --accept {shlex.join(sorted(red))}"
-        return [*filter(None, [self.night.problem, *shared, accept if red else ""])]
+def verdict_on(series: Sequence[Series], night: Night, steps: NextSteps) -> Verdict:
+    """The red experiments come first."""
+    rows, notes = [], []
+    for each in series:
+        last, name = each.entries[-1], each.experiment
+        if last.night is night:
+            rows.append(Row(name, "nightly", _cells(last), [*_findings(each, steps)]))
+        elif each.is_missed_by(night):
+            dropped = fault("baseline", "dropped", status=last.status.value, when=last.when)
+            cells = dict.fromkeys(_ALL, "") | {"experiment": name, "status": "missing"}
+            rows.append(Row(name, "nightly", cells, [dropped, steps.to_accept(name)]))
+        elif not each.is_ended:
+            notes.append(f"{name} was not selected, and keeps its baseline.")
+    red = [row for row in rows if row.cells["status"] not in (Status.PASS, Status.ACCEPTED)]
+    rows = [*red, *(row for row in rows if row not in red)]
+    summary = f"{len(rows) - len(red)} of {len(rows)} experiments pass on {night.date}"
+    columns = [column for column in _ALL if any(row.cells[column] for row in rows)]
+    return Verdict(summary, columns, rows, night.findings, notes)
 
 
-def summarise(series: Sequence[Series], night: Night) -> Summary:
-    lines = [
-        Line(entry, list(_faults(each, index)), list(_notes(series, entry)))
-        for each in series
-        for index, entry in enumerate(each.entries)
-        if entry.night.name == night.name
-    ]
-    return Summary(night, lines)
+def _cells(entry: Entry) -> dict[str, str]:
+    cells = dict.fromkeys(_ALL, "")
+    for (metric, _), point in entry.points.items():
+        tonight = {"new": metric.shown(point.reading.mean)}
+        shown = point.comparison.shown if point.comparison else tonight
+        cells |= {column: shown.get(key, "") for key, column in _COLUMNS[metric].items()}
+    return cells | {"experiment": entry.result.experiment, "status": entry.status.value}
 
 
-def machine_name(series: Series) -> str:
-    facts = series.machine
-    gpu = facts.get("accelerator") if facts.get("backend") != "cpu" else None
-    processor = facts and f"{facts.get('cores', '?')} cores of {facts.get('processor', 'unknown')}"
-    return " and ".join(filter(None, [gpu, processor or None])) or "an unknown machine"
+def _findings(series: Series, steps: NextSteps) -> Iterator[Finding]:
+    entry, before = series.entries[-1], series.last_trained(-1)
+    yield from (own := entry.result.findings)
+    if not entry.passed:
+        yield from _faults(series, steps)
+    if entry.status is not Status.FAIL:
+        yield from _not_compared(entry)
+    for track in series.tracks.values():
+        if track.last.comparison and track.last.is_implausible:
+            command = steps.to_accept(series.experiment).facts["command"]
+            yield warning("rise", "accuracy", command=command, **track.last.comparison.shown)
+            if before and changes(before.result, entry.result):
+                yield warning("changed", "rise", **_between(before, entry))
+    if before and before.result.experiment != series.experiment:
+        yield warning("new", "name", name=before.result.experiment)
+    if before and (new := _caveats(own) - _caveats(before.result.findings)):
+        yield warning("new", "kinds", kinds=sorted(new), when=before.when)
 
 
-def _faults(series: Series, index: int) -> Iterator[str]:
-    for event in () if series.entries[index].passed else causes(series, index):
-        yield event.text
+def _faults(series: Series, steps: NextSteps) -> Iterator[Finding]:
+    entry = series.entries[-1]
+    for point in entry.points.values():
+        if point.regression and point.comparison:
+            yield point.comparison.as_fault
+    for (metric, machine), point in entry.owed.items():
+        if machine and point.regression and point.comparison:
+            yield fault("regressed", "stands", machine=machine, **point.comparison.shown)
+        else:
+            old = metric.shown(point.reading.mean)
+            yield fault("baseline", "unread", measure=metric.value, old=old)
+    for event in causes(series):
         if event.before:
-            changed = some(list(map(str, event.changes)), 10) or "nothing that is recorded"
-            yield f"changed from {event.before.night.date} to {event.entry.night.date}: {changed}"
-        if event.bisect:
-            yield f"to find the release: {event.bisect}"
+            yield fault("changed", event.cause, **_between(event.before, event.entry))
+            yield from steps.to_test(event)
+    if entry.status is Status.REGRESSED:
+        yield steps.to_accept(series.experiment)
 
 
-def _notes(series: Sequence[Series], entry: Entry) -> Iterator[str]:
-    if new := [f.reading.metric for f in entry.findings if f.baseline is None]:
-        yield f"{' and '.join(new)} not compared: this is the first night on this kind of machine"
-    for other, red in unaccepted(series):
-        if other.experiment == entry.result.experiment and red.night.name != entry.night.name:
-            yield f"the regression of {red.night.date} on {machine_name(other)} still stands"
+def _between(before: Entry, after: Entry) -> dict[str, str]:
+    """The facts of the kind `changed`."""
+    found = list(map(str, changes(before.result, after.result)))
+    changed = some(found, 10) or "nothing that is recorded"
+    return {"changes": changed, "before": before.when, "after": after.when}
 
 
-def terminal(summary: Summary) -> str:
-    table = exports.aligned(COLUMNS, summary.rows)
-    return "\n".join([table, *map(printable, summary.remarks), summary.headline])
+def _not_compared(entry: Entry) -> Iterator[Finding]:
+    for (_, machine), point in entry.points.items():
+        if not point.comparison:
+            yield unchecked("speed", "first", machine=machine) if machine else _FIRST
+    if not any(
+        machine and p.reading.seconds > _INSTANT for (_, machine), p in entry.points.items()
+    ):
+        yield unchecked("speed", "untimed")
 
 
-def markdown(summary: Summary) -> str:
-    return exports.markdown_page(summary.headline, COLUMNS, summary.rows, summary.remarks)
-
-
-def junit(summary: Summary) -> str:
-    cases = [
-        exports.Case(line.entry.result.experiment, "nightly", "; ".join(line.faults), line.notes)
-        for line in summary.lines
-    ]
-    if summary.night.problem:
-        cases.append(exports.Case("workflow", "ends well", summary.night.problem))
-    return exports.junit_page(cases)
+def _caveats(findings: Sequence[Finding]) -> set[str]:
+    return {each.kind for each in findings if each.level is not Level.FAULT}

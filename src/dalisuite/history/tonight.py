@@ -10,59 +10,67 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from dalisuite.checks.judging import Judgement, judge
+from dalisuite.config.origin import movable
+from dalisuite.config.place import commit
+from dalisuite.config.planner import Planner, planner_here
+from dalisuite.config.resolving import resolve
+from dalisuite.environments.doctor import require_basics
+from dalisuite.environments.installers import Unanswered
+from dalisuite.environments.resolver import lock_stacks
+from dalisuite.environments.variables import is_secret
 from dalisuite.errors import InputError
-from dalisuite.formats import runs
-from dalisuite.history.nights import Night, Result, Score, new_name
-from dalisuite.plan.config import resolve
-from dalisuite.plan.origin import movable
-from dalisuite.plan.place import commit
-from dalisuite.plan.planner import Planner
-from dalisuite.results import tables, tsv
-from dalisuite.results.gates import Verdict, judge
-from dalisuite.results.ranking import by_experiment
-from dalisuite.results.reasons import Gate, Reason
-from dalisuite.runtime.doctor import require_basics
-from dalisuite.runtime.machine import planned
-from dalisuite.runtime.resolver import lock_stacks
-from dalisuite.runtime.variables import is_secret
+from dalisuite.formats import runs, tsv
+from dalisuite.formats.findings import Finding, Level, fault
+from dalisuite.history.nights import Night, new_name
+from dalisuite.regressions.results import Result
+from dalisuite.reports import tables
+from dalisuite.reports.measured import results_of
 from dalisuite.workflow import launch
 
 _RESULTS = Path("results")
-_KIND = ("backend", "machine.processor", "machine.cores", "machine.accelerator")
-# These differ every night, or repeat what other keys say.
-_NOT_FACTS = (
-    *("made.at", "machine.host", "machine.others_share"),
-    *("hashes.settings", "settings.env.", "versions.", "packages.", *_KIND),
-)
 _SHORTEST_SECRET = 6  # a shorter value, such as 1, would be found in any text
-_NOT_TONIGHT = Reason(Gate.MISSING, "no job trained it tonight", ".snakemake/log")
+_NOT_TONIGHT = fault("failed", "tonight", see=".snakemake/log")
 
 
 def show_jobs(request: launch.Request) -> int:
     return launch.run(_forcing(request, Planner(resolve(request.user_config), 0)))
 
 
-def train(request: launch.Request) -> Night:
+def train(request: launch.Request, number: int, is_start: bool) -> Night:
     at, config, files = datetime.now(UTC), resolve(request.user_config), request.files
+    is_narrowed = any(word.startswith("select=") for word in request.options.config)
+    left_out = config.experiments if is_narrowed else ()
     require_basics(request.folder, will_run=True)
-    request.folder.mkdir(parents=True, exist_ok=True)
     with contextlib.chdir(request.folder):
-        planner, unlocked, code = Planner(config, *planned(True)), "", 0
+        planner, unlocked, code = planner_here(config), "", 0
         earlier = {_start(folder) for folder in _folders(planner)} - {None}
         images = planner.images.values()
         try:
-            lock_stacks(images)
+            lock_stacks(images, anew=True)
+        except Unanswered:
+            raise
         except InputError as error:  # such as a broken wheel, which is news of this night
             unlocked = str(error)
     if not unlocked:
-        code = launch.run(_forcing(request, planner))
+        code = launch.snakemake(_forcing(request, planner))
     with contextlib.chdir(request.folder):
-        planner = Planner(config, *planned(True))  # the locks and the weights name the runs
-        verdicts = [_of_tonight(judge(_RESULTS, run), earlier, unlocked) for run in planner.runs]
-        results = [r for own in by_experiment(verdicts).values() for r in _results(planner, own)]
-        is_unexplained = code and all(verdict.passed for verdict in verdicts)
-        problem = "a job after training failed (see .snakemake/log)" if is_unexplained else ""
-        return Night(new_name(at), at, socket.gethostname(), results, (*movable(files),), problem)
+        planner = planner_here(config)  # the locks and the weights name the runs
+        judged = [_of_tonight(judge(_RESULTS, run), earlier, unlocked) for run in planner.runs]
+        is_unexplained = code and all(each.passed for each in judged)
+        findings = (fault("failed", "workflow", see=".snakemake/log"),) if is_unexplained else ()
+        results = list(_results(planner, judged))
+        return Night(
+            name=new_name(at),
+            at=at,
+            host=socket.gethostname(),
+            results=results,
+            configfiles=tuple(movable(files)),
+            findings=findings,
+            number=number,
+            is_start=is_start,
+            unselected=tuple(name for name in left_out if name not in config.select),
+        )
 
 
 def _forcing(request: launch.Request, planner: Planner) -> launch.Request:
@@ -80,79 +88,54 @@ def _folders(planner: Planner) -> Iterator[Path]:
 
 def _start(folder: Path) -> float | None:
     """It tells one run from another, even where the nodes' clocks are not ours."""
-    return (runs.finished_record(folder) or {}).get("timing", {}).get("started_at")
+    record = runs.last_record(folder)
+    return record.timing.started_at if record else None
 
 
-def _of_tonight(verdict: Verdict, earlier: set[float | None], unlocked: str) -> Verdict:
+def _of_tonight(judged: Judgement, earlier: set[float | None], unlocked: str) -> Judgement:
     """If a job before it failed, a run's folder still holds an earlier night's."""
     if unlocked:
-        return replace(verdict, reasons=(Reason(Gate.MISSING, unlocked),), is_current=False)
-    if _start(verdict.outcome.folder) not in earlier:
-        return verdict
-    missing = [r for r in verdict.reasons if r.kind is Gate.MISSING and r.see]
-    return replace(verdict, reasons=(*(missing or [_NOT_TONIGHT]),), is_current=False)
+        judged = replace(judged, findings=[fault("stack", text=unlocked)], is_current=False)
+    elif _start(judged.evidence.folder) in earlier:
+        missing = [f for f in judged.at(Level.FAULT) if f.kind == "missing" and "see" in f.facts]
+        judged = replace(judged, findings=missing or [_NOT_TONIGHT], is_current=False)
+    return replace(judged, findings=list(map(_without_secrets, judged.findings)))
 
 
-def _results(planner: Planner, verdicts: Sequence[Verdict]) -> Iterator[Result]:
-    """One for each kind of machine that the experiment's seeds ran on."""
-    kinds: dict[tuple[tuple[str, str], ...], list[Verdict]] = {}
-    for verdict in sorted(verdicts, key=lambda verdict: not verdict.is_current):
-        facts = _facts(planner, verdict)
-        kind = tuple((key.removeprefix("machine."), facts[key]) for key in _KIND if key in facts)
-        kinds.setdefault(kind or next(iter(kinds), ()), []).append(verdict)
-    for kind, group in kinds.items():
-        run, facts = group[0].run, _facts(planner, group[0])
-        seen = {k.partition(".")[2]: v for k, v in facts.items() if k.startswith("packages.")}
+def _results(planner: Planner, judged: Sequence[Judgement]) -> Iterator[Result]:
+    provenance = [
+        {"experiment": each.run.experiment, "seed": str(each.run.seed), "key": key, "value": value}
+        for each in judged
+        for key, value in _from_the_plan(planner, each).items()
+    ]
+    for name, result in results_of(judged, provenance).items():
         # The lock speaks for a crashed run too, and so keeps the nights comparable.
-        if locked := planner.images[run.settings["framework"]].versions:
-            seen = locked | {name: v for name, v in seen.items() if name.startswith("conda.")}
-        facts = {key: value for key, value in facts.items() if not key.startswith(_NOT_FACTS)}
-        scores = sorted(map(_score, group), key=lambda score: score.seed)
-        yield Result(run.experiment, dict(kind), scores, facts, seen)
+        locked = planner.images[planner.config.experiments[name].framework].versions
+        conda = {key: value for key, value in result.packages.items() if key.startswith("conda.")}
+        yield replace(result, packages=locked | conda) if locked else result
 
 
-def _facts(planner: Planner, verdict: Verdict) -> dict[str, str]:
-    """A run's provenance. Of one that did not finish tonight, what the plan says of it."""
-    run = verdict.run
-    if verdict.is_current:
-        cells = {row["key"]: row["value"] for row in tables.rows_of("provenance", [verdict])}
-        if run.backend == "gpu":  # a program records no GPU of its own
-            cells.setdefault("machine.accelerator", planner.place.machine["GPU"])
-    else:
-        driver = planner.place.machine["driver"]
-        known = {
-            "hashes": run.hashes,
-            "settings": run.settings,
-            "variables": planner.variables(run.experiment) | run.settings.get("env", {}),
-            "machine": {"driver": None if driver == "none" else driver},  # as on a login node
-            "made": {"commit": commit()},
-        }
-        cells = {k: tsv.cell(v) for name in known for k, v in tables.flattened(name, known[name])}
-    return {
-        key: value[:12] if key.startswith("hashes.") else re.sub(r"^'(?=\s*[-=+@\"])", "", value)
-        for key, value in cells.items()
+def _from_the_plan(planner: Planner, judged: Judgement) -> dict[str, str]:
+    """The provenance that a run has not recorded itself."""
+    run, machine = judged.run, planner.place.machine
+    if judged.is_current:
+        has_own_gpu = run.backend == "gpu" and run.keys.is_program
+        return {"machine.accelerator": machine["GPU"]} if has_own_gpu else {}
+    known = {
+        "hashes": run.hashes,
+        "settings": run.keys.settings,
+        "variables": planner.variables(run.experiment) | (run.keys.env or {}),
+        "machine.driver": None if machine["driver"] == "none" else machine["driver"],
+        "made.commit": commit(),
     }
+    return {k: tsv.cell(v) for name in known for k, v in tables.flattened(name, known[name])}
 
 
-def _score(verdict: Verdict) -> Score:
-    if not verdict.is_current:
-        return Score(verdict.run.seed, reason=_without_secrets(verdict.reason))
-    outcome, record = verdict.outcome, verdict.outcome.record or {}
-    accuracy = outcome.last("test", "accuracy") if verdict.run.has_accuracy else None
-    samples, speed = outcome.last("test", "samples"), record["timing"].get("images_per_s")
-    return Score(
-        verdict.run.seed,
-        accuracy if accuracy is not None and 0 <= accuracy <= 1 else None,
-        round(samples) if samples and 1 <= samples <= outcome.samples("test") else None,
-        round(speed, 3) if speed else None,
-        min(1.0, record.get("machine", {}).get("others_share", 0.0)),
-        verdict.reason,
-    )
-
-
-def _without_secrets(reason: str) -> str:
+def _without_secrets(finding: Finding) -> Finding:
     """A crash quotes the program's last words, and a history may be published."""
+    if not isinstance(text := finding.facts.get("text"), str):
+        return finding
     for name, value in os.environ.items():
         if len(value) >= _SHORTEST_SECRET and is_secret(name, value):
-            reason = reason.replace(value, f"${name}")
-    return re.sub(r"://[^/\s]*@", "://", reason)
+            text = text.replace(value, f"${name}")
+    return replace(finding, facts={**finding.facts, "text": re.sub(r"://[^/\s]*@", "://", text)})

@@ -1,5 +1,9 @@
-"""DALI iterators for JAX that deliver every sample exactly once. See docs/iterators.md."""
+"""DALI iterators for JAX that deliver every sample exactly once.
 
+This page describes each name. Start with :doc:`the guide </docs/iterators>`.
+"""
+
+from dalisuite.loading.adapters import as_tf_dataset, as_torch_dataset
 from dalisuite.loading.audit import Audit
 from dalisuite.loading.iterators import (
     Batch,
@@ -8,7 +12,6 @@ from dalisuite.loading.iterators import (
     training_iterator,
 )
 from dalisuite.loading.preprocess import Preprocess
-from dalisuite.loading.views import as_tf_dataset, as_torch_dataset
 
 __all__ = [
     "Audit",

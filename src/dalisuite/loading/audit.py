@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-import io
+import copy
 import math
 import zlib
 from typing import TYPE_CHECKING, Any
@@ -11,25 +11,39 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from dalisuite.formats.records import decode_record, open_records, record_key
-from dalisuite.loading.placement import to_host
-from dalisuite.loading.preprocess import THIN
+from dalisuite.formats.records import as_picture, decode_record, open_records, record_key
+from dalisuite.loading.preprocess import THIN, as_pixels
+from dalisuite.loading.sharding import to_host
 
 if TYPE_CHECKING:
     from dalisuite.loading.iterators import Batch, BatchIterator
 
-_SAMPLES_COMPARED = 8
+_SAMPLES_COMPARED, _PROBLEMS_KEPT = 8, 10
 # Mean difference over one image, in grey levels out of 255. JPEG decoders and resampling filters
 # round differently; lossless pixels differ by float16's rounding at most.
 _EXACT, _RESAMPLED = 0.2, 4.0
 
 
 class Audit:
-    """The books of one iterator."""
+    """Checks that a loop got each sample once, with the right pixels and label.
+
+    See :doc:`the guide </docs/iterators>`.
+
+    Args:
+        iterator: The iterator that the batches come from. The audit draws nothing from it.
+
+    Example:
+        >>> testing = evaluation_iterator("results/data/mnist/test", 256)
+        >>> audit = Audit(testing)
+        >>> for batch in testing.epoch():
+        ...     audit.count(batch.epoch, batch.ids, batch.mask)
+        >>> audit.compare(batch)
+        >>> audit.summary()["epochs"], audit.summary()["problems"]
+        ([{'epoch': 0, 'seen': 10000, 'repeated': 0}], [])
+    """
 
     def __init__(self, iterator: BatchIterator) -> None:
-        self._folder = iterator.folder
-        self._manifest = iterator.manifest
+        self._folder, self._manifest = iterator.folder, iterator.manifest
         self._preprocess = iterator.preprocess
         self._seen = np.zeros(iterator.manifest.samples, bool)
         self._epochs: list[dict[str, int]] = []
@@ -37,7 +51,13 @@ class Audit:
         self._problems: list[str] = []
 
     def count(self, epoch: int, ids: Any, mask: Any) -> None:
-        """Enter the ids that went into one step."""
+        """Count the samples that went into one step.
+
+        Args:
+            epoch: The step's epoch. Another number than the last starts a new count.
+            ids: The batch's `ids`, best as the step itself returned them.
+            mask: The batch's `mask`. Rows where it is False do not count.
+        """
         if not self._epochs or self._epochs[-1]["epoch"] != epoch:
             self._seen[:] = False
             self._epochs.append({"epoch": epoch, "seen": 0, "repeated": 0})
@@ -48,14 +68,19 @@ class Audit:
         self._epochs[-1]["repeated"] += len(real) - new
 
     def compare(self, batch: Batch) -> None:
-        """Check a few samples from across the batch against the LMDB, read without DALI."""
+        """Check a few samples from across the batch against the LMDB, read without DALI.
+
+        Args:
+            batch: A batch of this iterator. Up to eight of its samples are compared, and a wrong
+                label or image joins the `problems` of `summary`.
+        """
         mask = to_host(batch.mask)
         real = np.argwhere(mask)
         chosen = tuple(real[:: math.ceil(len(real) / _SAMPLES_COMPARED)].T)
         if batch.unaugmented is None:
-            mean, std = self._preprocess.statistics(self._manifest.channels)
-            images = to_host(batch.images)[chosen]
-            images = self._preprocess.model_input(images, self._manifest.channels) * std + mean
+            images = as_pixels(
+                to_host(batch.images)[chosen], self._preprocess, self._manifest.channels
+            )
         else:
             images = to_host(batch.unaugmented)[chosen]
         labels, ids = to_host(batch.labels)[chosen], to_host(batch.ids)[chosen]
@@ -68,39 +93,43 @@ class Audit:
                 error = np.abs(pixels - self._expected_pixels(stored_image, crop)).mean()
                 self._compared += 1
                 if label != stored_label:
-                    self._note(f"sample {sample} came with label {label}, not {stored_label}")
+                    self._problems.append(
+                        f"sample {sample} came with label {label}, not {stored_label}"
+                    )
                 if not error <= (_RESAMPLED if lossy else _EXACT):
-                    self._note(f"sample {sample} came with pixels {error:.1f} grey levels off")
+                    self._problems.append(
+                        f"sample {sample} came with pixels {error:.1f} grey levels off"
+                    )
+        del self._problems[_PROBLEMS_KEPT:]
 
     def summary(self) -> dict[str, Any]:
-        """`epochs` with their `seen` and `repeated`, samples `compared`, and the `problems`."""
-        return {
-            "epochs": [dict(epoch) for epoch in self._epochs],
-            "compared": self._compared,
-            "problems": list(self._problems),
-        }
+        """What has been found so far.
+
+        Returns:
+            `epochs`, each with its number of samples `seen` and `repeated`; how many samples were
+            `compared`; and the first ten `problems`, as sentences.
+        """
+        books = {"epochs": self._epochs, "compared": self._compared, "problems": self._problems}
+        return copy.deepcopy(books)
 
     def get_state(self) -> dict[str, Any]:
+        """All that has been counted, as a value that JSON can hold."""
         seen = base64.b64encode(zlib.compress(np.packbits(self._seen).tobytes(), 1)).decode()
         return {**self.summary(), "seen": seen}
 
     def set_state(self, state: dict[str, Any]) -> None:
+        """Go on counting from a saved state.
+
+        Args:
+            state: What `get_state` returned, for an audit of the same data.
+        """
         bits = np.frombuffer(zlib.decompress(base64.b64decode(state["seen"])), np.uint8)
         self._seen = np.unpackbits(bits, count=len(self._seen)).astype(bool)
-        self._epochs = [dict(epoch) for epoch in state["epochs"]]
+        self._epochs = copy.deepcopy(state["epochs"])
         self._compared, self._problems = state["compared"], list(state["problems"])
 
-    def _note(self, problem: str) -> None:
-        if len(self._problems) < 10:
-            self._problems.append(problem)
-
     def _expected_pixels(self, stored: bytes | np.ndarray, crop: list[int] | None) -> np.ndarray:
-        image: Image.Image
-        if isinstance(stored, bytes):
-            image = Image.open(io.BytesIO(stored))
-            image = image.convert("L" if self._manifest.channels == 1 else "RGB")
-        else:
-            image = Image.fromarray(stored[..., 0] if stored.shape[-1] == 1 else stored)
+        image = as_picture(stored).convert("L" if self._manifest.channels == 1 else "RGB")
         side = self._preprocess.crop
         if side and crop:
             top, left, height, width, flipped = crop

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dalisuite.loading import order
+from dalisuite.loading import permutation
 from dalisuite.loading.mapped import MappedRecords
 from dalisuite.loading.shard import Shard
 
@@ -53,13 +53,15 @@ def ids_at(shard: Shard, first_step: int, steps: int) -> np.ndarray:
     epochs, positions = np.divmod(first_step + np.arange(steps), shard.steps_per_epoch)
     for epoch in range(epochs[0], epochs[-1] + 1):
         ids = (places(shard, positions[epochs == epoch]).ravel() % samples).astype(np.int32)
-        parts.append(order.shuffled(ids, samples, shard.seed, epoch) if shard.is_training else ids)
+        parts.append(
+            permutation.shuffled(ids, samples, shard.seed, epoch) if shard.is_training else ids
+        )
     return np.concatenate(parts)
 
 
 def _crops(shard: Shard, sides: np.ndarray, ids: np.ndarray, epoch: int) -> np.ndarray:
     """Top, left, height, width and flip: a ratio from 3:4 to 4:3, then any area that fits."""
-    ratio, area, top, left, flip = order.uniform(ids, 5, shard.seed, epoch).T[..., None]
+    ratio, area, top, left, flip = permutation.uniform(ids, 5, shard.seed, epoch).T[..., None]
     stretch = (4 / 3) ** ((ratio - 0.5) * [1, -1])
     most = (sides / stretch).min(axis=1, keepdims=True) ** 2
     least = np.minimum(shard.preprocess.min_area * sides.prod(axis=1, keepdims=True), most)

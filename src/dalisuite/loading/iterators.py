@@ -17,40 +17,51 @@ from jax.sharding import NamedSharding
 from dalisuite.common.files import value_sha256
 from dalisuite.errors import InputError
 from dalisuite.formats.records import read_manifest
-from dalisuite.loading import pipelines, trial
+from dalisuite.loading.augment_check import check_augmentation, name_of
 from dalisuite.loading.augmentations import AUGMENTATIONS
-from dalisuite.loading.caffe2 import Caffe2Reader
-from dalisuite.loading.indexed import IndexedReader
-from dalisuite.loading.placement import Placement, place
+from dalisuite.loading.caffe2_reader import Caffe2Reader
+from dalisuite.loading.indexed_reader import IndexedReader
 from dalisuite.loading.preprocess import Preprocess
 from dalisuite.loading.shard import Augment, Shard
+from dalisuite.loading.sharding import Placement, place
 
 _STATE_VERSION = 1
-_READERS: dict[str, Any] = {
-    "caffe2": Caffe2Reader,
-    "indexed": lambda shards, _shuffle_bytes: IndexedReader(shards),
-}
+_READERS: dict[str, Any] = {"indexed": IndexedReader, "caffe2": Caffe2Reader}
 
 
 @dataclass(frozen=True)
 class Batch:
+    """One step's arrays, on their devices. It is a pytree, so it passes through `jax.jit` whole.
+
+    See :doc:`the guide </docs/iterators>`.
+
+    Example:
+        >>> batch = next(evaluation_iterator("results/data/mnist/test", 256))
+        >>> batch.images.shape, int(batch.mask.sum())
+        ((256, 28, 28, 1), 256)
+    """
+
     images: jax.Array
+    """The pixels, in the size, layout and dtype that `Preprocess` asks for."""
     labels: jax.Array
-    """One-hot float32 in training, int32 in evaluation."""
+    """The classes: one-hot float32 in training, and int32 numbers in evaluation."""
     ids: jax.Array
+    """Each sample's number in the data set, from 0."""
     mask: jax.Array
-    """False for padding, which repeats a real sample."""
+    """True for real samples. False marks the repeats that fill an epoch's last batch: leave those
+    out of the loss and the score."""
     epoch: int
+    """The epoch that this batch belongs to, from 0."""
     crops: jax.Array | None = None
-    """For random crops: top, left, height, width and whether it was flipped."""
+    """Each random crop's top, left, height and width, and whether it was flipped. The default,
+    None, means that there are no random crops."""
     unaugmented: jax.Array | None = None
-    """With an augmentation: the uint8 NHWC pixels that it was given."""
+    """The uint8 NHWC pixels that went into the augmentation. The default, None, means that there
+    is no augmentation."""
 
 
 jax.tree_util.register_pytree_node(
-    Batch,
-    lambda batch: ([getattr(batch, field.name) for field in dataclasses.fields(Batch)], None),
-    lambda _, values: Batch(*values),
+    Batch, lambda batch: (list(vars(batch).values()), None), lambda _, values: Batch(*values)
 )
 
 
@@ -65,25 +76,55 @@ def training_iterator(
     threads: int = 2,
     shuffle_bytes: int = 1 << 30,
     augment: Augment | str | None = None,
-    reader: str = "caffe2",
+    reader: str = "indexed",
 ) -> BatchIterator:
-    """Endless shuffled batches, with each sample once in every epoch. `batch_size` is global."""
+    """Endless shuffled batches, with each sample once in every epoch.
+
+    See :doc:`the guide </docs/iterators>`.
+
+    Args:
+        folder: A packed split, such as `results/data/mnist/train`. `dalisuite pack` makes one.
+        batch_size: The samples in a batch, over all devices. It must divide among them.
+        seed: Decides the order, the crops and the augmentation's draws. The default is 0.
+        preprocess: How images are cropped and normalised. The default, None, delivers them whole,
+            as float32 NHWC from 0 to 1.
+        devices: Devices of this process, for `jax.pmap`. Each array then has a first axis with a
+            row for each. With the default, None, and no `sharding`, the first device gets it all.
+        sharding: For `jax.jit`, a `NamedSharding` that splits the batch axis alone. Each process
+            reads only its own shards. The default is None. Give this or `devices`, not both.
+        threads: The threads that decode and resize, shared among this process's shards. The
+            default is 2.
+        shuffle_bytes: How much data the `"caffe2"` reader mixes at a time. The default is 1 GiB.
+            The `"indexed"` reader always shuffles all of it.
+        augment: A function from a DALI node of uint8 HWC images to another of the same shape, or
+            `"shift"`, `"mirror-shift"`, `"trivial-augment"` or `"rand-augment"`. It runs after
+            the crop and before normalising. The default, None, augments nothing.
+        reader: The default, `"indexed"`, reads any record by its offset, and gives the same
+            batches on any number of devices. `"caffe2"` is DALI's own reader.
+
+    Raises:
+        dalisuite.errors.InputError: If the data is empty or damaged, or does not fit the arguments.
+
+    Example:
+        >>> training = training_iterator("results/data/mnist/train", 256, seed=1, augment="shift")
+        >>> next(training).labels.shape
+        (256, 10)
+    """
     if isinstance(augment, str) and augment in AUGMENTATIONS:
         augment = AUGMENTATIONS[augment]
     elif augment is not None and not callable(augment):
         raise InputError(f"augment is {augment!r}; use a function or one of {list(AUGMENTATIONS)}")
-    placement = place(devices, sharding)
     return BatchIterator(
         folder,
         batch_size,
         preprocess,
-        placement,
+        place(devices, sharding),
         threads,
-        True,
-        seed,
-        shuffle_bytes,
-        augment,
         reader,
+        is_training=True,
+        seed=seed,
+        shuffle_bytes=shuffle_bytes,
+        augment=augment,
     )
 
 
@@ -95,15 +136,50 @@ def evaluation_iterator(
     devices: Sequence[Any] | None = None,
     sharding: NamedSharding | None = None,
     threads: int = 2,
-    reader: str = "caffe2",
+    reader: str = "indexed",
 ) -> BatchIterator:
-    """One pass in a fixed order. `reset()` starts the next."""
-    placement = place(devices, sharding)
-    return BatchIterator(folder, batch_size, preprocess, placement, threads, False, reader=reader)
+    """One pass over every sample, in a fixed order. `epoch()` or `reset()` starts the next.
+
+    See :doc:`the guide </docs/iterators>`.
+
+    Args:
+        folder: A packed split, such as `results/data/mnist/train`. `dalisuite pack` makes one.
+        batch_size: The samples in a batch, over all devices. It must divide among them.
+        preprocess: How images are cropped and normalised. The default, None, delivers them whole,
+            as float32 NHWC from 0 to 1.
+        devices: Devices of this process, for `jax.pmap`. Each array then has a first axis with a
+            row for each. With the default, None, and no `sharding`, the first device gets it all.
+        sharding: For `jax.jit`, a `NamedSharding` that splits the batch axis alone. Each process
+            reads only its own shards. The default is None. Give this or `devices`, not both.
+        threads: The threads that decode and resize, shared among this process's shards. The
+            default is 2.
+        reader: The default, `"indexed"`, reads any record by its offset, and gives the same
+            batches on any number of devices. `"caffe2"` is DALI's own reader.
+
+    Raises:
+        dalisuite.errors.InputError: If the data is empty or damaged, or does not fit the arguments.
+
+    Example:
+        >>> testing = evaluation_iterator("results/data/mnist/test", 256)
+        >>> sum(int(batch.mask.sum()) for batch in testing.epoch())
+        10000
+    """
+    return BatchIterator(folder, batch_size, preprocess, place(devices, sharding), threads, reader)
 
 
 class BatchIterator:
-    """What `training_iterator` and `evaluation_iterator` return. `len()` is steps per epoch."""
+    """An iterator of `Batch`. Its `len()` is the number of steps in an epoch.
+
+    Get one from `training_iterator` or `evaluation_iterator`; the class's own arguments are not
+    public. Several threads may call `next()` at once. See :doc:`the guide </docs/iterators>`.
+
+    Example:
+        >>> training = training_iterator("results/data/mnist/train", 256)
+        >>> state, first = training.get_state(), next(training)
+        >>> training.set_state(state)
+        >>> len(training), bool((next(training).ids == first.ids).all())
+        (235, True)
+    """
 
     def __init__(
         self,
@@ -112,38 +188,43 @@ class BatchIterator:
         preprocess: Preprocess | None,
         placement: Placement,
         threads: int,
-        is_training: bool,
-        seed: int = 0,
-        shuffle_bytes: int = 0,
-        augment: Augment | None = None,
-        reader: str = "caffe2",
+        reader: str,
+        **for_training: Any,
     ) -> None:
         if reader not in _READERS:
             raise InputError(f"reader is {reader!r}; use one of {list(_READERS)}")
         self.folder = Path(folder).resolve()
+        """The packed split that it reads."""
         self.manifest = read_manifest(self.folder)
+        """What the split holds: its `samples`, `classes`, `shape` and `encoding`."""
         self.preprocess = preprocess or Preprocess()
+        """How it crops and normalises the images."""
         self.batch_size = batch_size
-        self.is_training = is_training
+        """The samples in a batch, over all devices."""
         self._placement = placement
         self._refuse_impossible()
         # One pipeline for each shard, on the first device that holds it.
         device_of = {shard: device for device, shard in reversed(placement.shard_of.items())}
         threads = max(1, threads // len(device_of))
         record_bytes = self.manifest.size_bytes / self.manifest.samples
-        if self.manifest.encoding == "raw" and record_bytes < 4096 and not augment:
+        if (
+            self.manifest.encoding == "raw"
+            and record_bytes < 4096
+            and not for_training.get("augment")
+        ):
             threads = 1  # handing such records to a second thread costs more than it saves
-        common = (self.folder, self.manifest, self.preprocess, is_training, augment, seed)
+        common = (self.folder, self.manifest, self.preprocess, batch_size)
         self._shards = [
-            Shard(*common, batch_size, shard_id, placement.num_shards, device, threads)
+            Shard(*common, shard_id, placement.num_shards, device, threads, **for_training)
             for shard_id, device in device_of.items()
         ]
-        if augment:
-            trial.require_images(augment, self._shards[0])
-        self._reader = _READERS[reader](self._shards, shuffle_bytes)
+        first = self._shards[0]
+        self.is_training = first.is_training
+        """Whether it comes from `training_iterator`."""
+        self._findings = check_augmentation(first.augment, first) if first.augment else []
+        self._reader = _READERS[reader](self._shards)
         self._identity = self._hash_arguments()
-        self._fields = pipelines.fields(self._shards[0])
-        self._steps_per_epoch = self._shards[0].steps_per_epoch
+        self._fields, self._steps_per_epoch = first.fields, first.steps_per_epoch
         self._masks: dict[int, jax.Array] = {}
         self._lock = threading.Lock()
         self._step = 0
@@ -162,14 +243,17 @@ class BatchIterator:
                 raise StopIteration
             drawn = self._reader.draw(self._step)
             self._step += 1
-        arrays = {
-            name: self._placement.assemble({shard: part[name] for shard, part in drawn.items()})
-            for name in self._fields
-        }
+        if self._reader.is_on_devices and self._placement.sharding is None:
+            arrays = drawn[0]
+        else:
+            arrays = {
+                name: self._placement.assemble({shard: part[name] for shard, part in drawn.items()})
+                for name in self._fields
+            }
         return Batch(**arrays, mask=self._mask(position), epoch=epoch)
 
     def epoch(self) -> Iterator[Batch]:
-        """The rest of this training epoch, or a whole evaluation pass."""
+        """Iterate over the rest of this training epoch, or over a whole new evaluation pass."""
         if not self.is_training:
             self.reset()
         return itertools.islice(self, len(self) - self._step % len(self))
@@ -193,7 +277,18 @@ class BatchIterator:
             }
 
     def set_state(self, state: dict[str, Any]) -> None:
-        """Continue from where `get_state` was called."""
+        """Continue from where `get_state` was called.
+
+        Args:
+            state: What `get_state` returned, for an iterator with the same data, reader, batch
+                size, seed, preprocessing and name of augmentation. Any other is refused.
+        """
+        saved_by = "caffe2" if "shards" in state else "indexed"
+        if not isinstance(self._reader, _READERS[saved_by]):
+            raise InputError(
+                f"this state comes from the other reader; make the iterator with "
+                f'reader="{saved_by}", or start without the state'
+            )
         if state.get("format_version") != _STATE_VERSION or state["made_for"] != self._identity:
             raise InputError(
                 "this state comes from an iterator with other data or arguments; "
@@ -204,11 +299,11 @@ class BatchIterator:
 
     def _hash_arguments(self) -> str:
         shard, how = self._shards[0], dataclasses.asdict(self.preprocess)
-        # At their defaults, these and `augment` leave no trace, since stored states lack them.
+        # Stored states rest on this hash. These and `augment` count only where they are set.
         for key in filter(how.get, ["flip", "random_crop"]):
             del how[key]
         if shard.augment:
-            how["augment"] = trial.name_of(shard.augment)
+            how["augment"] = name_of(shard.augment)
         arguments = [self.manifest.sha256, self.batch_size, self.is_training, shard.seed]
         return value_sha256([*arguments, *self._reader.identity, how])
 

@@ -26,7 +26,8 @@ _NODE_FLAGS, _NODE_KEY, _NODE_VALUE = 4, 8, 8 + KEY_DIGITS
 _ON_OVERFLOW_PAGES = 1
 _FILE_TAGS, _BEFORE_LABEL = b"\x10\x04\x32", 6  # in a record, the bytes on both sides of a file
 _GROUPS = np.arange(5)  # of seven bits, in a varint
-_PLACE_VALUES = 10 ** np.arange(KEY_DIGITS - 1, -1, -1, dtype=np.int32)
+PLACE_VALUES = 10 ** np.arange(KEY_DIGITS - 1, -1, -1, dtype=np.int32)
+"""Of the digits of a record's key."""
 
 
 class MappedRecords:
@@ -141,7 +142,7 @@ class MappedRecords:
 
     def _search(self, ids: np.ndarray) -> np.ndarray:
         """The leaf node of each id, by a binary search in one page of each level."""
-        digits = (ids[:, None] // _PLACE_VALUES % 10 + ord("0")).astype(np.uint8)
+        digits = (ids[:, None] // PLACE_VALUES % 10 + ord("0")).astype(np.uint8)
         keys = digits.view(">u8").ravel().astype(np.uint64)  # these sort as the keys do
         pages = np.full(len(ids), self._root, np.int64)
         for _ in range(self._depth):

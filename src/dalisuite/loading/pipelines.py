@@ -1,7 +1,8 @@
 """The DALI operators between a record and its batch, which both readers share."""
 
+import base64
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -23,11 +24,11 @@ def iterate(
     reader_name: str | None = None,
     *,
     salt: tuple[int, ...] = (),
-    checkpoint: bytes | None = None,
+    checkpoint: str | None = None,
     **options: Any,
 ) -> Any:
-    """DALI's iterator over a definition that returns the fields that `fields` names."""
-    make = data_iterator(definition, fields(shard), reader_name=reader_name, auto_reset=True)
+    """DALI's iterator over a definition that returns the fields of `shard.fields`."""
+    make = data_iterator(definition, shard.fields, reader_name=reader_name, auto_reset=True)
     (seed,) = np.random.SeedSequence([shard.seed, shard.shard_id, *salt]).generate_state(1)
     with seeded(shard.seed, shard.shard_id) if shard.augment else nullcontext():
         return make(
@@ -35,7 +36,7 @@ def iterate(
             num_threads=shard.threads,
             seed=int(seed),
             enable_conditionals=shard.augment is not None,  # for `auto_aug`, and `if` on a node
-            checkpoints=[checkpoint] if checkpoint else None,
+            checkpoints=[base64.b64decode(checkpoint)] if checkpoint else None,
             **options,
         )
 
@@ -53,14 +54,11 @@ def fitted(shards: Sequence[Shard], state: dict[str, Any]) -> list[Shard]:
     return [dataclasses.replace(shard, **choices) for shard in shards]  # type: ignore[arg-type]
 
 
-def with_operators(position: dict[str, Any], shard: Shard) -> dict[str, Any]:
-    """A position that holds checkpoints, with what `fitted` needs to know of them."""
-    return position | {key: True for key in ("cuts_thin", "decodes_whole") if getattr(shard, key)}
-
-
-def fields(shard: Shard) -> list[str]:
-    optional = {"crops": shard.has_random_crops, "unaugmented": shard.augment}
-    return ["images", "labels", "ids", *(name for name, wanted in optional.items() if wanted)]
+def position(key: str, iterators: Mapping[str, Any], shard: Shard) -> dict[str, Any]:
+    """Each iterator's DALI checkpoint under `key`, and what `fitted` needs to know of them."""
+    saved = {name: base64.b64encode(it.checkpoints()[0]).decode() for name, it in iterators.items()}
+    operators = {name: True for name in ("cuts_thin", "decodes_whole") if getattr(shard, name)}
+    return {key: saved, **operators}
 
 
 def outputs(shard: Shard, pixels: DataNode, *others: DataNode) -> tuple[DataNode, ...]:

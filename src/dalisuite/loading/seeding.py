@@ -1,5 +1,6 @@
 """Let a seed decide what a user's code draws from Python's and NumPy's generators."""
 
+import pickle
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -26,5 +27,5 @@ def seeded(*seeds: int) -> Iterator[Callable[[], bool]]:
         source.randbits = before[2]
 
 
-def _states() -> list[Any]:
-    return [random.getstate(), *(np.asarray(part).tolist() for part in np.random.get_state())]
+def _states() -> bytes:
+    return pickle.dumps([random.getstate(), np.random.get_state()])

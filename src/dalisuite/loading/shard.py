@@ -18,15 +18,17 @@ class Shard:
     folder: Path
     manifest: Manifest
     preprocess: Preprocess
-    is_training: bool
-    augment: Augment | None
-    seed: int
     batch_size: int
     """Of all shards together."""
     shard_id: int
     num_shards: int
     device: Any
     threads: int
+    is_training: bool = False
+    augment: Augment | None = None
+    seed: int = 0
+    shuffle_bytes: int = 0
+    """Of the Caffe2 reader's windows in this process, together."""
     cuts_thin: bool = False
     """Whether the pipeline has the operators that find the middle of a thin image."""
     decodes_whole: bool = False
@@ -47,6 +49,12 @@ class Shard:
     @property
     def has_random_crops(self) -> bool:
         return self.is_training and bool(self.preprocess.crop) and self.preprocess.random_crop
+
+    @property
+    def fields(self) -> list[str]:
+        """Those of a `Batch` that its pipeline delivers, in order."""
+        optional = {"crops": self.has_random_crops, "unaugmented": self.augment}
+        return ["images", "labels", "ids", *filter(optional.get, optional)]
 
     @property
     def image_shape(self) -> tuple[int, ...]:

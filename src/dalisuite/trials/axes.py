@@ -9,10 +9,10 @@ from enum import Enum
 from pathlib import Path
 
 from dalisuite.common.text import printable
+from dalisuite.config.planner import FRAMEWORKS
+from dalisuite.environments.package_lists import named_file, normal
+from dalisuite.environments.requirements import family, parse_requirement
 from dalisuite.errors import InputError
-from dalisuite.plan.planner import FRAMEWORKS
-from dalisuite.runtime.requirements import family, parse_requirement
-from dalisuite.runtime.wishes import named_file, normal
 
 _MOST = 100
 Kind = Enum("Kind", "PACKAGES VARIABLE IMAGE")

@@ -1,37 +1,20 @@
 """Search a package's releases for the two neighbours between which experiments go wrong."""
 
-import dataclasses
-import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 from packaging.version import Version
 
-from dalisuite.common.files import value_sha256, write_json
+from dalisuite.common.text import printable
+from dalisuite.environments.layers import discard_layer
+from dalisuite.environments.resolver import exactly, releases_between
 from dalisuite.errors import InputError
-from dalisuite.runtime.images import Image
-from dalisuite.runtime.layers import discard_layer
-from dalisuite.runtime.outcomes import StackOutcome
-from dalisuite.runtime.resolver import exactly, releases_between
-from dalisuite.trials import axes, locking, stacks
-from dalisuite.trials.cells import Cell, judge_stacks, repeat, variation
-from dalisuite.trials.report import Tried, evidence
+from dalisuite.trials import axes, locking
+from dalisuite.trials.assessing import judge_stacks, variation
+from dalisuite.trials.presenting import Tried
+from dalisuite.trials.stacks import Stack
 from dalisuite.trials.trial import Trial, train
 
-_FORMAT_VERSION = 1
-
-
-@dataclass(frozen=True)
-class Search:
-    trial: Trial
-    package: str
-    image: Image
-    """One that has the package, for whose Python the releases are listed."""
-    good: stacks.Stack
-    journal: Path
-    """The cells of each step so far. Their layers are gone, and need not be built again."""
+_NEVER_RAN = ("missing", "stale", "data")
 
 
 def narrow(count: int, is_bad: Callable[[int], bool | None]) -> tuple[int, int]:
@@ -44,133 +27,108 @@ def narrow(count: int, is_bad: Callable[[int], bool | None]) -> tuple[int, int]:
     return good, bad
 
 
-def bisect(trial: Trial, package: str, good: Version, bad: Version, exact: bool) -> int:
-    search = _begin(trial, package, good, bad)
-    steps = {good: _step(search, good, is_good_end=True)}
-    if not all(cell.passed for cell in steps[good].cells):
-        return _give_up(search, steps[good], f"--good {good} does not pass, so choose another")
-    if exact and (varies := _variation(search)):
-        why = f"--good {good} does not repeat its own results ({varies})"
-        return _give_up(search, steps[good], f"{why}; mend that, or search without --exact")
-    steps[bad] = _step(search, bad)
-    # A timing is the least sure of the signs, so it counts only where it is the one sought.
-    by_speed = all(c.passed or c.is_only_slower or c.is_undecided for c in steps[bad].cells)
+class Search:
+    """Finished runs are used again, so the same command continues a search that was cut off."""
 
-    def is_bad(version: Version) -> bool | None:
-        cells = [cell for cell in steps[version].cells if by_speed or not cell.is_only_slower]
-        decided = [cell for cell in cells if not cell.is_undecided]
-        if any(c.outcome != StackOutcome.IDENTICAL if exact else not c.passed for c in decided):
-            return True
-        return False if decided == cells else None
+    def __init__(self, trial: Trial, package: str, good: Version, exact: bool) -> None:
+        self.trial, self.package, self.good, self.exact = trial, package, good, exact
+        self.image = locking.images_for(package, locking.selected_images(trial.locked))[0]
+        self.baseline = self._stack(good)
+        self.steps: dict[Version, Tried] = {}
 
-    if is_bad(bad) is None:
-        return _give_up(search, steps[bad], f"--bad {bad} cannot be tested, so choose another")
-    if not is_bad(bad):
-        differs = any(cell.differs and not cell.baseline_varies for cell in steps[bad].cells)
-        hint = "; --exact finds where the results first differ" if differs else ""
-        return _give_up(search, steps[bad], f"--bad {bad} is no worse than {good}{hint}")
-    between = releases_between(search.image, package, min(good, bad), max(good, bad))
-    versions = sorted([good, *between, bad], reverse=good > bad)
-
-    def look_at(index: int) -> bool | None:
-        steps[versions[index]] = _step(search, versions[index])
-        return is_bad(versions[index])
-
-    first, last = narrow(len(versions), look_at)
-    _end(search)
-    _conclude(search, steps, versions[first : last + 1])
-    return 0
-
-
-def _begin(trial: Trial, package: str, good: Version, bad: Version) -> Search:
-    image = locking.images_for(package, locking.selected_images(trial.locked))[0]
-    stack = _stack(trial, image, package, good)
-    runs = [dataclasses.asdict(run) for run in trial.planner(stack).runs]
-    name = f"bisect-{value_sha256([_FORMAT_VERSION, package, str(good), str(bad), runs])[:12]}.json"
-    return Search(trial, package, image, stack, stacks.TRIALS / name)
-
-
-def _stack(trial: Trial, image: Image, package: str, version: Version) -> stacks.Stack:
-    return locking.lock([axes.package(exactly(image, package, version))], trial.locked)
-
-
-def _variation(search: Search) -> str | None:
-    trial, good = search.trial, search.good
-    for name, again in repeat(trial, good, trial.experiments(good)).items():
-        if varies := variation(trial.verdicts(good, [name]), again):
-            return f"{name}: {varies}"
-    return None
-
-
-def _step(search: Search, version: Version, is_good_end: bool = False) -> Tried:
-    trial = search.trial
-    stack = search.good if is_good_end else _stack(trial, search.image, search.package, version)
-    journal = _read(search.journal)
-    if is_known := str(version) in journal and not is_good_end:  # its runs are the baseline
-        cells = [Cell(**cell) for cell in journal[str(version)]]
-    else:
-        cells = _run(search, stack)
-        if not any(cell.is_undecided for cell in cells):  # the index may be back
-            write_json(search.journal, journal | {str(version): [*map(dataclasses.asdict, cells)]})
-    outcomes = ", ".join(dict.fromkeys(cell.outcome for cell in cells))
-    outcomes = "passes" if is_good_end and outcomes == StackOutcome.IDENTICAL else outcomes
-    note = " (known from the search that was cut off)" if is_known else ""
-    print(f"{search.package} {version}: {outcomes}{note}", flush=True)
-    return Tried(stack, cells, {})
-
-
-def _run(search: Search, stack: stacks.Stack) -> list[Cell]:
-    trial, experiments = search.trial, search.trial.experiments(stack)
-    if stack.refusals:
-        reason = next(iter(stack.refusals.values()))
-        return [
-            Cell(stack.name, name, StackOutcome.UNINSTALLABLE, None, reason) for name in experiments
-        ]
-    train(trial, [(stack, experiments)])
-    (cells,) = judge_stacks(trial, search.good, [stack], experiments)
-    if stopped := next((cell for cell in cells if cell.never_ran), None):
-        raise InputError(
-            f"{stopped.experiment} did not run on {stack.name} ({stopped.reason}); "
-            "mend that, and the same command continues the search"
+    def towards(self, bad: Version) -> int:
+        """Print what was found, and give the exit code."""
+        good = self.good
+        if not self._step(good).passed:
+            return self._give_up(good, f"--good {good} does not pass, so choose another")
+        if self.exact and (varies := self._variation()):
+            why = f"--good {good} does not repeat its own results ({varies})"
+            return self._give_up(good, f"{why}; mend that, or search without --exact")
+        at_end = self._step(bad).assessments
+        # A timing is the least sure of the signs, so it counts only where it is the one sought.
+        by_speed = all(each.passed or each.is_only_slower or each.is_undecided for each in at_end)
+        is_bad = self._is_bad(self.steps[bad], by_speed)
+        if is_bad is None:
+            return self._give_up(bad, f"--bad {bad} cannot be tested, so choose another")
+        if not is_bad:
+            differs = any(each.differs and not each.baseline_varies for each in at_end)
+            hint = "; --exact finds where the results first differ" if differs else ""
+            return self._give_up(bad, f"--bad {bad} is no worse than {good}{hint}")
+        between = releases_between(self.image, self.package, *sorted([good, bad]))
+        versions = sorted([good, *between, bad], reverse=good > bad)
+        first, last = narrow(
+            len(versions), lambda i: self._is_bad(self._step(versions[i]), by_speed)
         )
-    if stack is not search.good:  # which may be trained again
-        _discard_layers(trial, stack)
-    return cells
+        self._discard_layers(self.baseline)
+        return self._conclude(versions[first : last + 1])
 
+    def _stack(self, version: Version) -> Stack:
+        wanted = axes.package(exactly(self.image, self.package, version))
+        return locking.lock([wanted], self.trial.locked)
 
-def _discard_layers(trial: Trial, stack: stacks.Stack) -> None:
-    for name in stack.packages:
-        discard_layer(trial.planner(stack).images[name])
+    def _step(self, version: Version) -> Tried:
+        trial, is_baseline = self.trial, version == self.good
+        stack = self.baseline if is_baseline else self._stack(version)
+        train(trial, [(stack, trial.experiments(stack))])
+        (assessments,) = judge_stacks(trial, self.baseline, [stack], trial.experiments(stack))
+        for each in assessments:
+            if each.faults and each.faults[0].kind in _NEVER_RAN:
+                raise InputError(
+                    f"{each.experiment} did not run on {stack.name} ({each.reason}); "
+                    "mend that, and the same command continues the search"
+                )
+        if not is_baseline:  # which may be trained again
+            self._discard_layers(stack)
+        self.steps[version] = step = Tried(stack, assessments)
+        outcomes = ", ".join(dict.fromkeys(each.outcome for each in assessments))
+        said = "passes" if is_baseline and step.passed else outcomes
+        print(f"{self.package} {version}: {said}", flush=True)
+        return step
 
+    def _is_bad(self, step: Tried, by_speed: bool) -> bool | None:
+        counted = [each for each in step.assessments if by_speed or not each.is_only_slower]
+        decided = [each for each in counted if not each.is_undecided]
+        if any(not each.passed or (self.exact and each.differs) for each in decided):
+            return True
+        return False if decided == counted else None
 
-def _end(search: Search) -> None:
-    search.journal.unlink(missing_ok=True)
-    _discard_layers(search.trial, search.good)
+    def _variation(self) -> str | None:
+        experiments = self.trial.experiments(self.baseline)
+        train(self.trial, [(self.baseline.repeated, experiments)])
+        for name in experiments:
+            if varies := variation(self.trial, self.baseline, name):
+                return f"{name}: {varies}"
+        return None
 
+    def _discard_layers(self, stack: Stack) -> None:
+        for name in stack.packages:
+            discard_layer(self.trial.planner(stack).images[name])
 
-def _read(journal: Path) -> dict[str, Any]:
-    try:
-        return json.loads(journal.read_bytes())
-    except (FileNotFoundError, ValueError):
-        return {}
+    def _show(self, version: Version, label: str = "") -> None:
+        step = self.steps[version]
+        reasons = [f"{a.experiment}: {a.outcome}: {a.reason}" for a in step.assessments]
+        lines = map(printable, [*reasons, *step.description])
+        print(f"\n{self.package} {version}{label}", *lines, sep="\n  ")
 
+    def _give_up(self, end: Version, why: str) -> int:
+        self._discard_layers(self.baseline)
+        self._show(end)
+        print(f"\nFAIL: there is nothing to search for: {why}")
+        return 1
 
-def _give_up(search: Search, end: Tried, why: str) -> int:
-    _end(search)
-    print("\n  ".join([f"\n{end.stack.name}", *evidence(end)]))
-    print(f"\nFAIL: there is nothing to search for: {why}")
-    return 1
-
-
-def _conclude(search: Search, steps: dict[Version, Tried], span: Sequence[Version]) -> None:
-    good, *passed_over, bad = span
-    changes = search.trial.changes(steps[good].stack, steps[bad].stack)
-    shown = steps | {bad: dataclasses.replace(steps[bad], changes=changes)}
-    unusable = [v for v, step in steps.items() if all(cell.is_undecided for cell in step.cells)]
-    for version in dict.fromkeys([*sorted(unusable), *passed_over, good, bad]):
-        label = "" if version in (good, bad) else " was passed over"
-        print("\n  ".join([f"\n{search.package} {version}{label}", *evidence(shown[version])]))
-    if passed_over:
-        versions = ", ".join(map(str, passed_over))
-        print(f"\nThe change may lie in {versions}, which could not be tested.")
-    print(f"\n{search.package} {good} is good and {bad} is bad")
+    def _conclude(self, span: Sequence[Version]) -> int:
+        good, *untested, bad = span
+        for version, step in sorted(self.steps.items()):
+            if version in untested or all(each.is_undecided for each in step.assessments):
+                self._show(version, " was passed over")
+        changes = self.trial.changes(self.steps[good].stack, self.steps[bad].stack)
+        self.steps[bad].changes.update(changes)
+        self._show(good)
+        self._show(bad)
+        if untested:
+            versions = ", ".join(map(str, untested))
+            first = f"the first bad release of {self.package} is {bad} or one of {versions}"
+            print(f"\nFAIL: {first}, which could not be tested")
+            return 1
+        print(f"\n{self.package} {good} is good and {bad} is bad")
+        return 0

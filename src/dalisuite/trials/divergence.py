@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from dalisuite.checks.evidence import Evidence
 from dalisuite.formats import versioned
 from dalisuite.formats.runs import BATCHES
-from dalisuite.results.outcome import Outcome
 
 _FORMAT_VERSION = 1
 
@@ -19,8 +19,8 @@ class Divergence:
         return f"the difference began in {self.place}"
 
 
-def first_divergence(old: Outcome, new: Outcome) -> Divergence | None:
-    if new.run.is_program:
+def first_divergence(old: Evidence, new: Evidence) -> Divergence | None:
+    if new.run.keys.is_program:
         return _in_batches(old, new) or _in_logs(old, new)
     (before, old_steps), (after, new_steps) = _digests(old), _digests(new)
     if not (old_steps and new_steps and len(old_steps) == len(new_steps)):
@@ -42,16 +42,16 @@ def first_divergence(old: Outcome, new: Outcome) -> Divergence | None:
     return None
 
 
-def _digests(outcome: Outcome) -> tuple[dict[str, Any], list[tuple[str, str]]]:
+def _digests(outcome: Evidence) -> tuple[dict[str, Any], list[tuple[str, str]]]:
     assert outcome.record
-    digests = outcome.record["digests"]
+    digests = outcome.record.digests
     versioned.require_known(digests, _FORMAT_VERSION, f"the digests in {outcome.folder}")
     file = outcome.folder / digests["steps"]
     lines = file.read_text(errors="replace").splitlines() if file.exists() else []
     return digests, [(line[:8], line[9:]) for line in lines]
 
 
-def _in_batches(old: Outcome, new: Outcome) -> Divergence | None:
+def _in_batches(old: Evidence, new: Evidence) -> Divergence | None:
     """What the watcher saw of a program. An iterator's batches do not depend on the arithmetic."""
     files = [outcome.folder / BATCHES for outcome in (old, new)]
     if not all(file.exists() for file in files):
@@ -66,7 +66,7 @@ def _in_batches(old: Outcome, new: Outcome) -> Divergence | None:
     return None
 
 
-def _in_logs(old: Outcome, new: Outcome) -> Divergence | None:
+def _in_logs(old: Evidence, new: Evidence) -> Divergence | None:
     """Nothing sees a program's weights. Its curves other than these may hold timings."""
     before, after = (
         {n: curve for n, curve in each.curves_named().items() if "loss" in n.lower()}

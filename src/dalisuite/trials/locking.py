@@ -7,16 +7,16 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from dalisuite.config.planner import Planner
+from dalisuite.environments.build import take_stock
+from dalisuite.environments.images import Image, with_packages
+from dalisuite.environments.installers import Unanswered, Unresolvable
+from dalisuite.environments.package_lists import named_file, normal, read_package_list
+from dalisuite.environments.pins import listed
+from dalisuite.environments.requirements import family, parse_requirement, wheel_path, with_extras
+from dalisuite.environments.resolver import lock_stack, loosened, newest
 from dalisuite.errors import InputError
 from dalisuite.paths import PROJECT
-from dalisuite.plan.planner import Planner
-from dalisuite.runtime.images import Image, with_packages
-from dalisuite.runtime.installers import Unanswered
-from dalisuite.runtime.own_images import take_stock
-from dalisuite.runtime.pins import listed
-from dalisuite.runtime.requirements import family, parse_requirement, wheel_path, with_extras
-from dalisuite.runtime.resolver import Unresolvable, lock_stack, loosened, newest
-from dalisuite.runtime.wishes import named_file, normal, read_wishes
 from dalisuite.trials.axes import Choice, Kind
 from dalisuite.trials.stacks import Stack, planner_of
 
@@ -57,25 +57,26 @@ def _noting_refusal(stack: Stack, image: Image) -> Iterator[None]:
 
 def images_for(word: str, images: Sequence[Image]) -> list[Image]:
     """Those that ask for most of it, or else that hold most."""
-    fits = [_fit(image, read_wishes([word], image.python_version).families) for image in images]
+    fits = [_fit(image, word) for image in images]
     return [image for image, fit in zip(images, fits, strict=True) if fit == max(fits)]
 
 
 def selected_images(planner: Planner) -> list[Image]:
-    experiments = planner.config["experiments"]
-    names = dict.fromkeys(experiments[name]["framework"] for name in planner.config["select"])
+    experiments = planner.config.experiments
+    names = dict.fromkeys(experiments[name].framework for name in planner.config.select)
     return [planner.images[name] for name in names]
 
 
-def _fit(image: Image, families: set[str]) -> tuple[int, int]:
+def _fit(image: Image, word: str) -> tuple[int, int]:
+    families = read_package_list([word], image.python_version).families
     ours = listed(PROJECT / "envs" / f"{image.name}-{'cpu' if image.source else image.flavour}.in")
-    asked = image.wishes.families | {family(parse_requirement(str(each)).name) for each in ours}
+    asked = image.requested.families | {family(each.name) for each in ours}
     return len(families & asked), len(families & set(map(family, image.entries)))
 
 
 def _lock_image(start: Image, words: list[str], place: Path) -> list[str]:
     """`words` take the place of what `start` asks of the same packages."""
-    new, old = read_wishes(words, start.python_version), start.wishes
+    new, old = read_package_list(words, start.python_version), start.requested
     others = [each for each in old.requirements if family(each.name) not in new.families]
     indexes = with_packages(start.base, [*old.options, *new.options], place)
     latest = [_at_newest(word, indexes) for word in words]
@@ -114,10 +115,12 @@ def _at_newest(word: str, image: Image) -> str:
 
 def pins(image: Image) -> list[str]:
     """The `images.packages` that give this very stack, whatever the index gains."""
-    wishes, base = image.wishes, image.base.entries
-    asked = {wanted.name: wanted for wanted in wishes.requirements}
-    named = read_wishes([w for w in image.packages if not named_file(w)], image.python_version)
-    found = list(wishes.options)
+    requested, base = image.requested, image.base.entries
+    asked = {wanted.name: wanted for wanted in requested.requirements}
+    named = read_package_list(
+        [w for w in image.packages if not named_file(w)], image.python_version
+    )
+    found = list(requested.options)
     for name, entry in image.entries.items():
         wanted = asked.get(name) or Requirement(name)
         if entry == base.get(name) and not (wanted.extras or family(name) in named.families):

@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from dalisuite.common.files import replacing, value_sha256, write_json
+from dalisuite.config.planner import Planner
+from dalisuite.environments.images import Image, choose_image, with_packages
 from dalisuite.formats import versioned
-from dalisuite.plan.planner import Planner
-from dalisuite.runtime.images import Image, choose_image, with_packages
 
 TRIALS = Path("results/trials")
 _FORMAT_VERSION = 1
@@ -41,6 +41,10 @@ class Stack:
         return shortened(self.full_name)
 
     @property
+    def repeated(self) -> "Stack":
+        return dataclasses.replace(self, is_repeat=True)
+
+    @property
     def folder(self) -> Path:
         plain = self.full_name.replace("==", "-").replace(" ", "_")
         safe = re.sub(r"[^\w.-]", "_", plain, flags=re.ASCII).lstrip("-._")[:80]
@@ -61,7 +65,7 @@ def shortened(name: str) -> str:
     return f"{brief} #{value_sha256(name)[:6]}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class StackPlanner(Planner):
     """The user's plan, on a stack's images."""
 
@@ -81,22 +85,22 @@ class StackPlanner(Planner):
     def backend(self, name: str) -> str:
         return self.locked.backend(name)
 
-    def source(self, dataset: str) -> str:
+    def source(self, dataset: str) -> str:  # type: ignore[override]
         return self.locked.source(dataset)
 
-    def declares_validation(self, dataset: str) -> bool:
+    def declares_validation(self, dataset: str) -> bool:  # type: ignore[override]
         return self.locked.declares_validation(dataset)
 
 
 def planner_of(stack: Stack, locked: Planner) -> Planner:
     experiments = {}
-    for name, experiment in locked.config["experiments"].items():
-        env = experiment.get("env", {}) | stack.env
+    for name, experiment in locked.config.experiments.items():
+        env = (experiment.env or {}) | stack.env
         flags = (locked.variables(name) | env).get("XLA_FLAGS", "")
         if locked.backend(name) == "gpu" and _DETERMINISTIC not in flags:
             env["XLA_FLAGS"] = f"{flags} {_DETERMINISTIC}=true".strip()
-        experiments[name] = experiment | ({"env": env} if env else {})
-    config = locked.config | {"experiments": experiments}
+        experiments[name] = dataclasses.replace(experiment, env=env or None)
+    config = dataclasses.replace(locked.config, experiments=experiments)
     machine = (locked.gpus, locked.capabilities, locked.place)
     return StackPlanner(config, *machine, locked=locked, stack=stack)
 

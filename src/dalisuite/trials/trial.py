@@ -1,6 +1,5 @@
 """Bring the runs of some stacks up to date."""
 
-import json
 import signal
 import subprocess
 import sys
@@ -8,16 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dalisuite.checks.judging import Judgement, judge
+from dalisuite.config.planner import Planner
+from dalisuite.environments.cache import layers_dir
+from dalisuite.environments.images import Image
+from dalisuite.environments.layers import failure_of
+from dalisuite.environments.outcomes import BadStack, StackOutcome
+from dalisuite.environments.requirements import changes, hashes_in, locked_versions
 from dalisuite.formats import runs
 from dalisuite.formats.plans import write_plan
-from dalisuite.plan.planner import Planner
-from dalisuite.results import tables
-from dalisuite.results.gates import Verdict, judge
-from dalisuite.results.reasons import Doubt
-from dalisuite.runtime.cache import layers_dir
-from dalisuite.runtime.images import Image
-from dalisuite.runtime.outcomes import StackOutcome
-from dalisuite.runtime.requirements import changes, hashes_in, locked_versions
+from dalisuite.reports import tables
 from dalisuite.trials.stacks import Stack, planner_of, write_stack
 
 
@@ -37,7 +36,7 @@ class Trial:
         return self._planners[stack.folder]
 
     def image(self, stack: Stack, experiment: str) -> Image:
-        framework = self.locked.config["experiments"][experiment]["framework"]
+        framework = self.locked.config.experiments[experiment].framework
         return self.planner(stack).images[framework]
 
     def experiments(self, stack: Stack) -> list[str]:
@@ -46,8 +45,8 @@ class Trial:
         is_for_all = bool(stack.env) or not stack.requirements
         return [
             name
-            for name in config["select"]
-            if config["experiments"][name]["framework"] in concerned or is_for_all
+            for name in config.select
+            if config.experiments[name].framework in concerned or is_for_all
         ]
 
     def changes(self, baseline: Stack, stack: Stack) -> dict[str, dict[str, str]]:
@@ -68,17 +67,14 @@ class Trial:
         """Then its runs are the baseline's."""
         return self.planner(stack).hashes(experiment) == self.planner(baseline).hashes(experiment)
 
-    def fault(self, stack: Stack, experiment: str) -> tuple[StackOutcome, str] | None:
-        """The outcome and its reason, if there is no image to run in."""
+    def refusal(self, stack: Stack, experiment: str) -> BadStack | None:
+        """Why there is no image to run in. An index that is down is raised, and ends the trial."""
         image = self.image(stack, experiment)
         if image.name in stack.refusals:
-            return StackOutcome.UNINSTALLABLE, stack.refusals[image.name]
-        if not Path(image.fault).exists():
-            return None
-        fault = json.loads(Path(image.fault).read_bytes())
-        return StackOutcome(fault["outcome"]), fault["reason"]
+            return BadStack(StackOutcome.UNINSTALLABLE, stack.refusals[image.name])
+        return failure_of(image)
 
-    def verdicts(self, stack: Stack, experiments: Sequence[str]) -> list[Verdict]:
+    def judged(self, stack: Stack, experiments: Sequence[str]) -> list[Judgement]:
         planner = self.planner(stack)
         wanted = [(name, seed) for name, seed in planner.selected if name in experiments]
         return [judge(stack.folder, planner.run(*run)) for run in wanted]
@@ -92,25 +88,28 @@ def _are_other_files(old_entry: str, new_entry: str) -> bool:
 def train(trial: Trial, work: Sequence[tuple[Stack, Sequence[str]]]) -> None:
     """Run each stack's experiments, all in one workflow. What fails is left for the verdict."""
     targets = []
+    work = [
+        (stack, [name for name in names if trial.image(stack, name).name not in stack.refusals])
+        for stack, names in work
+    ]
     for stack, experiments in work:
         write_stack(stack)
-        for verdict in trial.verdicts(stack, experiments):
-            image = trial.image(stack, verdict.run.experiment)
-            Path(image.fault).unlink(missing_ok=True)
-            record = stack.folder / verdict.run.folder / runs.RECORD
-            if has_moved := any(warning.kind is Doubt.MACHINE for warning in verdict.warnings):
-                record.with_name(runs.AGAIN).touch()  # or a stack is blamed for another machine
+        for each in trial.judged(stack, experiments):
+            Path(trial.image(stack, each.run.experiment).fault).unlink(missing_ok=True)
+            record = each.evidence.folder / runs.RECORD
+            has_moved = any(finding.kind == "machine" for finding in each.findings)
+            if has_moved:  # or a stack is blamed for another machine
+                record.with_name(runs.AGAIN).touch()
                 record.unlink()
-            if has_moved or not verdict.passed:
+            if has_moved or not each.passed:
                 targets.append(str(record))
     if targets:
         layers_dir().mkdir(parents=True, exist_ok=True)
         _snakemake([*targets, "--keep-going", *trial.arguments], trial.started_in)
     for stack, experiments in work:  # so that `check` and `compare` take the stack's folder
-        if verdicts := trial.verdicts(stack, experiments):
-            write_plan(stack.folder, [verdict.run for verdict in verdicts])
-            for table in tables.TABLES:
-                tables.write_table(stack.folder, table, verdicts)
+        if judged := trial.judged(stack, experiments):
+            write_plan(stack.folder, [each.run for each in judged])
+            tables.write_tables(stack.folder, judged)
 
 
 def _snakemake(arguments: list[str], folder: Path) -> None:

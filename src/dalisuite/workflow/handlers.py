@@ -1,23 +1,22 @@
 """What happens before the first job starts, and after a job has failed."""
 
-import contextlib
 import re
 import shutil
 import signal
-import subprocess
 import sys
 import threading
 from pathlib import Path
 from typing import Any
 
+from dalisuite.checks.judging import Judgement, judge
 from dalisuite.common.files import replacing
+from dalisuite.config.origin import write_origin
+from dalisuite.environments import apptainer, machine, slurm
 from dalisuite.errors import InputError, reported
 from dalisuite.formats import runs
 from dalisuite.formats.plans import write_plan
-from dalisuite.plan.origin import write_origin
-from dalisuite.results import tables
-from dalisuite.results.gates import Verdict, judge
-from dalisuite.runtime import apptainer, slurm
+from dalisuite.formats.tables import TABLES
+from dalisuite.reports import tables
 from dalisuite.workflow import inputs, internals, placement
 from dalisuite.workflow.context import RESULTS, Context
 
@@ -29,10 +28,11 @@ RUN_FILE = re.compile(r"results/runs/([^/]+)/seed-(\d+)/run\.json")
 
 
 def on_start(context: Context) -> None:
+    internals.expect_plain_params(context.workflow)
     planned = internals.jobs_to_run(context.workflow)
     training = {job: match for job in planned if (match := RUN_FILE.fullmatch(job.output))}
     with reported():
-        if internals.only_touches(context.workflow):
+        if context.workflow.touch:
             raise InputError(NO_TOUCH)
         if training and not internals.uses_containers(context.workflow):
             raise InputError(
@@ -42,12 +42,12 @@ def on_start(context: Context) -> None:
         if why := placement.why_on_cpu(context, name):
             print(why, file=sys.stderr)
     for job, match in training.items():
-        verdict = context.verdict(match[1], int(match[2]))
-        _mark(verdict)
-        _hand_over(Path(job.output).parent, again=job.is_forced_by_user or verdict.is_faulty)
+        judgement = context.judgement(match[1], int(match[2]))
+        _mark(judgement)
+        _hand_over(Path(job.output).parent, again=job.is_forced_by_user or judgement.is_faulty)
     if {job.output for job in training} & set(inputs.run_files(context)):
         # Even if Snakemake is killed now, no green verdict outlives the runs behind it.
-        for name in ["passed.txt", "report.html", *(f"tables/{t}.tsv" for t in tables.TABLES)]:
+        for name in ["passed.txt", "report.html", *(f"tables/{t}.tsv" for t in TABLES)]:
             (RESULTS / name).unlink(missing_ok=True)
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -56,11 +56,11 @@ def on_start(context: Context) -> None:
             slurm.give_notice_of_the_end()
 
 
-def _mark(verdict: Verdict) -> None:
-    if verdict.passed:
-        (verdict.outcome.folder / runs.FAILED).unlink(missing_ok=True)
-    elif verdict.is_current:
-        (verdict.outcome.folder / runs.FAILED).touch()
+def _mark(judgement: Judgement) -> None:
+    if judgement.passed:
+        (judgement.evidence.folder / runs.FAILED).unlink(missing_ok=True)
+    elif judgement.is_current:
+        (judgement.evidence.folder / runs.FAILED).touch()
 
 
 def _hand_over(folder: Path, again: bool) -> None:
@@ -77,17 +77,13 @@ def _hand_over(folder: Path, again: bool) -> None:
 
 def _stop_jobs(*_: Any) -> None:
     """Left alone, Snakemake waits for its jobs to end. They continue from their checkpoints."""
-    import psutil
-
-    for process in psutil.Process().children(recursive=True):
-        with contextlib.suppress(psutil.Error):
-            process.kill()
+    machine.kill_children()
     raise KeyboardInterrupt
 
 
 def on_error(context: Context) -> None:
     """A failed job blocks the result rules, so do their work here."""
-    from dalisuite.results.report import write_report
+    from dalisuite.reports.report import write_report
 
     for job in internals.failed_jobs(context.workflow):
         _explain_silent_failure(job)
@@ -96,14 +92,13 @@ def on_error(context: Context) -> None:
     write_plan(RESULTS, context.planner.runs)
     write_origin(context.origin)
     with reported():
-        verdicts = [judge(RESULTS, run) for run in context.planner.runs]
-    for verdict in verdicts:
-        _mark(verdict)
-    if not all(verdict.passed for verdict in verdicts):
+        judged = [judge(RESULTS, run) for run in context.planner.runs]
+    for judgement in judged:
+        _mark(judgement)
+    if not all(judgement.passed for judgement in judged):
         (RESULTS / "passed.txt").unlink(missing_ok=True)
-    for table in tables.TABLES:
-        tables.write_table(RESULTS, table, verdicts)
-    write_report(RESULTS, verdicts)
+    tables.write_tables(RESULTS, judged)
+    write_report(RESULTS, judged)
 
 
 def _explain_silent_failure(job: internals.PlannedJob) -> None:
@@ -116,7 +111,7 @@ def _explain_silent_failure(job: internals.PlannedJob) -> None:
     reason = "The job was stopped from outside: by a signal, a time limit or a lack of memory.\n"
     if job.container and not job.log.exists():  # the shell inside the container opens the log
         command = [*apptainer.exec_command(job.container), "true"]
-        reason = subprocess.run(command, capture_output=True, text=True).stderr or reason
+        reason = machine.capture(command).stderr or reason
     job.log.parent.mkdir(parents=True, exist_ok=True)
     with open(job.log, "a", encoding="utf-8") as log:
         log.write(reason)

@@ -9,27 +9,32 @@ import json
 from pathlib import Path
 from typing import Any
 
+from dalisuite.checks import packs, survey
+from dalisuite.config.keys import Dataset
+from dalisuite.config.origin import read_origin
+from dalisuite.environments import apptainer
+from dalisuite.environments.code import code_folder, kind_of
+from dalisuite.environments.weights.fetching import is_whole
 from dalisuite.errors import InputError
-from dalisuite.formats.plans import FORMAT_VERSION, version_and_runs
-from dalisuite.plan.origin import read_origin
-from dalisuite.results import packs, survey, tables
-from dalisuite.runtime import apptainer
-from dalisuite.runtime.code import code_folder, kind_of
-from dalisuite.weights.fetching import is_whole
+from dalisuite.formats.kinds import joined
+from dalisuite.formats.plans import Plan, read_plan
+from dalisuite.reports import tables
 from dalisuite.workflow import internals, placement
 from dalisuite.workflow.context import RESULTS, Context
 
 CONFIG = "resources/config.json"
 
 
-def resolved_config(context: Context, wildcards: Any = None) -> str:
-    content = {"config": context.config, "origin": dataclasses.asdict(context.origin)}
+def resolved_config(context: Context, wildcards: Any) -> str:
+    content = {"config": context.config.as_json(), "origin": dataclasses.asdict(context.origin)}
     return json.dumps(content, sort_keys=True)
 
 
 def dataset_config(context: Context, wildcards: Any) -> str:
     """One data set's part of the config, so that no other change starts its packing."""
-    keys = {k: v for k, v in dataset(context, wildcards.dataset).items() if k != "folder"}
+    keys = dataset(context, wildcards.dataset).model_dump(
+        exclude_unset=True, exclude={"folder", "accept"}
+    )
     return json.dumps({"config": {"datasets": {wildcards.dataset: keys}}}, sort_keys=True)
 
 
@@ -51,22 +56,24 @@ def code(kind: str) -> str:
     return f"{code_folder(kind)}/__main__.py"
 
 
-def dataset(context: Context, name: str) -> dict[str, Any]:
-    if name not in context.config["datasets"]:
+def dataset(context: Context, name: str) -> Dataset:
+    if name not in context.config.datasets:
         raise InputError(f"the config has no data set {name!r}")
-    return context.config["datasets"][name]
+    return context.config.datasets[name]
 
 
 def dataset_keys(context: Context, wildcards: Any) -> str:
     content = dataset_config(context, wildcards)
-    declared = context.plans and context.planner.declares_validation(wildcards.dataset)
-    _redo_packs(context, wildcards.dataset, "", ["train", "test", *(["validation"] * declared)])
+    splits = ["train", "test"]
+    if context.plans and context.planner.declares_validation(wildcards.dataset):
+        splits.append("validation")
+    _redo_packs(context, wildcards.dataset, "", splits)
     return _holding(context, f"resources/datasets/{wildcards.dataset}.json", content)
 
 
 def download(context: Context, wildcards: Any) -> list[str]:
-    spec = dataset(context, wildcards.dataset)
-    return [f"resources/downloads/{spec['builtin']}"] if "builtin" in spec else []
+    builtin = dataset(context, wildcards.dataset).builtin
+    return [f"resources/downloads/{builtin}"] if builtin else []
 
 
 def hold_out(context: Context, wildcards: Any) -> str:
@@ -102,86 +109,65 @@ def weights(context: Context, name: str) -> list[str]:
     return files
 
 
-def job_image(context: Context, wildcards: Any) -> str:
+def training(context: Context, wildcards: Any) -> list[str]:
+    """All that a training job reads: its image, its code, the user's files, weights and data."""
+    name, experiment = wildcards.experiment, context.experiment(wildcards)
     if context.plans:
-        placement.require_devices(context, wildcards.experiment)
-    return image(context, context.experiment(wildcards)["framework"])
-
-
-def job_code(context: Context, wildcards: Any) -> str:
-    return code(kind_of(context.experiment(wildcards)))
-
-
-def job_files(context: Context, wildcards: Any) -> list[str]:
-    return list(context.planner.own_code(wildcards.experiment).files)
-
-
-def job_weights(context: Context, wildcards: Any) -> list[str]:
-    return weights(context, wildcards.experiment)
-
-
-def job_data(context: Context, wildcards: Any) -> list[str]:
+        placement.require_devices(context, name)
+    files = [image(context, experiment.framework), code(kind_of(experiment))]
+    files += [*context.planner.own_code(name).files, *weights(context, name)]
     if context.plans:
-        verdict = context.verdict(wildcards.experiment, int(wildcards.seed))
-        why = verdict.reason if verdict.needs_job else None
-        internals.redo(context.workflow, f"{context.results}/{verdict.run.folder}/run.json", why)
-    data = f"data/{context.experiment(wildcards)['dataset']}"
-    # A source's own validation split is written with the other two, and is no rule's output.
-    splits = [
-        s
-        for s in context.planner.splits(wildcards.experiment).values()
-        if s != f"{data}/validation"
-    ]
-    return [
-        *(f"results/{split}/manifest.json" for split in splits),
-        f"results/{data}/{survey.FILE}",
-    ]
+        judgement = context.judgement(name, int(wildcards.seed))
+        why = judgement.reason if judgement.needs_job else None
+        internals.redo(context.workflow, f"{context.results}/{judgement.run.folder}/run.json", why)
+    for split in context.planner.splits(name).values():
+        # A source's own validation split is written with the other two, and is no rule's output.
+        if split != f"data/{experiment.dataset}/validation":
+            files.append(f"results/{split}/manifest.json")
+    return [*files, *_surveys(context, [name])]
 
 
-def run_files(context: Context, wildcards: Any = None) -> list[str]:
+def _surveys(context: Context, experiments: list[str]) -> list[str]:
+    datasets = {context.config.experiments[name].dataset for name in experiments}
+    return sorted(f"results/data/{name}/{survey.FILE}" for name in datasets if name)
+
+
+def run_files(context: Context) -> list[str]:
     return [f"results/runs/{name}/seed-{seed}/run.json" for name, seed in context.planner.selected]
 
 
 def config(context: Context, wildcards: Any) -> str:
     if context.plans and not _plan_is_current(context):
         internals.redo(context.workflow, "results/plan.json", "the config expects other runs")
-    return _holding(context, CONFIG, resolved_config(context))
+    return _holding(context, CONFIG, resolved_config(context, wildcards))
 
 
 def all_weights(context: Context, wildcards: Any) -> list[str]:
-    return sorted({file for name in context.config["select"] for file in weights(context, name)})
+    return sorted({file for name in context.config.select for file in weights(context, name)})
 
 
 def _plan_is_current(context: Context) -> bool:
-    runs = context.planner.runs
+    wanted = Plan(context.planner.runs), context.origin
     try:
-        stored = (*version_and_runs(RESULTS), read_origin(Path()))
+        return (read_plan(RESULTS), read_origin(Path())) == wanted
     except InputError:
         return False
-    return stored == (FORMAT_VERSION, runs, context.origin)
 
 
-def surveys(context: Context, wildcards: Any) -> list[str]:
-    datasets = {context.config["experiments"][name]["dataset"] for name in context.config["select"]}
-    return [f"results/data/{name}/{survey.FILE}" for name in sorted(datasets)]
-
-
-def tabled_runs(context: Context, wildcards: Any) -> list[str]:
-    if context.plans:
-        verdicts = [context.verdict(*run) for run in context.planner.selected]
-        for table in tables.TABLES:
-            faults = tables.disagreements(RESULTS, table, verdicts).values()
-            output = f"results/tables/{table}.tsv"
-            internals.redo(context.workflow, output, next(iter(faults), None))
-    return run_files(context)
-
-
-def judged_runs(context: Context, wildcards: Any) -> list[str]:
-    if context.plans and not all(context.verdict(*run).passed for run in context.planner.selected):
+def evidence(context: Context, wildcards: Any) -> list[str]:
+    """What the tables, the report and the verdict are made from."""
+    if context.plans and not all(each.passed for each in context.judged):
         internals.redo(context.workflow, "results/passed.txt", "a run no longer passes")
-    return run_files(context)
+    return ["results/plan.json", *_surveys(context, context.config.select), *run_files(context)]
+
+
+def tabled(context: Context, wildcards: Any) -> list[str]:
+    if context.plans:
+        for faults in tables.disagreements(RESULTS, context.judged).values():
+            internals.redo(context.workflow, "results/tables/accuracy.tsv", joined(faults))
+    return evidence(context, wildcards)
 
 
 def benchmark_data(context: Context, wildcards: Any) -> list[str]:
-    names = ["mnist", "mnist-png", *context.config["bench"]["datasets"]]
+    names = ["mnist", "mnist-png", *context.config.bench.datasets]
     return [f"results/data/{name}/train/manifest.json" for name in names]

@@ -47,25 +47,19 @@ def command_line_config(workflow: Any) -> tuple[list[Path], Mapping[str, Any]]:
     return (given.configfiles, dict(given.config)) if is_main_snakefile(workflow) else ([], {})
 
 
+def expect_plain_params(workflow: Any) -> None:
+    """Snakemake would import pandas, to see whether a param of ours is a data frame."""
+    if is_main_snakefile(workflow):
+        workflow.persistence._serialize_param_pandas = workflow.persistence._serialize_param_builtin
+
+
 def offer_resource(workflow: Any, name: str, count: int) -> None:
     if name not in workflow.global_resources:
         workflow.register_resource(name, count)
 
 
-def deployment(workflow: Any) -> Any:
-    return workflow.deployment_settings
-
-
 def uses_containers(workflow: Any) -> bool:
-    return DeploymentMethod.APPTAINER in deployment(workflow).deployment_method
-
-
-def only_touches(workflow: Any) -> bool:
-    return bool(workflow.touch)
-
-
-def is_dry_run(workflow: Any) -> bool:
-    return bool(workflow.output_settings.dryrun)
+    return DeploymentMethod.APPTAINER in workflow.deployment_settings.deployment_method
 
 
 def is_trial(workflow: Any) -> bool:
@@ -74,12 +68,8 @@ def is_trial(workflow: Any) -> bool:
     return any(str(target).startswith("results/trials/") for target in targets)
 
 
-def is_main_process(workflow: Any) -> bool:
-    return bool(workflow.is_main_process)
-
-
 def is_main_snakefile(workflow: Any) -> bool:
-    return bool(workflow.modifier.is_main_snakefile())
+    return workflow.modifier.is_main_snakefile()
 
 
 def on_cluster(workflow: Any) -> bool:

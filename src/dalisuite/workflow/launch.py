@@ -4,25 +4,29 @@ import argparse
 import contextlib
 import json
 import re
+import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
+from dalisuite.checks.judging import Judgement, judge
 from dalisuite.common.files import value_sha256, write_text
 from dalisuite.common.text import printable
+from dalisuite.config.files import Keys, merged, read_config
+from dalisuite.config.origin import COPY_OF, read_origin
+from dalisuite.config.planner import planner_here
+from dalisuite.config.resolving import resolve
+from dalisuite.environments.doctor import require_basics
+from dalisuite.environments.machine import THREADS_PER_GPU, cores, visible_gpus
 from dalisuite.errors import InputError
+from dalisuite.formats.tables import COLUMNS, table_file
 from dalisuite.paths import PROJECT
-from dalisuite.plan.config import resolve
-from dalisuite.plan.config_files import Config, merged, read_config
-from dalisuite.plan.origin import COPY_OF, read_origin
-from dalisuite.plan.planner import Planner
-from dalisuite.results import exports, tables
-from dalisuite.results.gates import judge
-from dalisuite.runtime.doctor import require_basics
-from dalisuite.runtime.machine import THREADS_PER_GPU, cores, planned, visible_gpus
+from dalisuite.reports import checking, tables, writers
 from dalisuite.workflow import terminal
 from dalisuite.workflow.handlers import NO_TOUCH, RUN_FILE
 
@@ -56,7 +60,7 @@ class Request:
         return [Path(file).absolute() for file in self.options.configfile or ()]
 
     @property
-    def user_config(self) -> Config:
+    def user_config(self) -> Keys:
         from snakemake.cli import parse_config
 
         try:
@@ -68,6 +72,7 @@ class Request:
 
 def parse(arguments: Sequence[str], default_config: Sequence[str] = ()) -> Request:
     """`snakemake --use-singularity -j4 ARGUMENTS`. A user's --config wins over `default_config`."""
+    _skip_slurms_report()
     from snakemake.cli import parse_args
     from snakemake_interface_common.exceptions import WorkflowError
 
@@ -85,6 +90,13 @@ def parse(arguments: Sequence[str], default_config: Sequence[str] = ()) -> Reque
         raise InputError(NO_TOUCH)
     asks_for_more = options.verbose or options.printshellcmds or options.debug_dag
     return Request(parser, options, "--all-output" in arguments or asks_for_more)
+
+
+def _skip_slurms_report() -> None:
+    """Snakemake imports every plugin, and Slurm's imports pandas for a report on submitted jobs."""
+    if not shutil.which("sbatch"):
+        unused: Any = SimpleNamespace(create_efficiency_report=None)
+        sys.modules.setdefault("snakemake_executor_plugin_slurm.efficiency_report", unused)
 
 
 def snakemake(request: Request) -> int:
@@ -118,26 +130,31 @@ def run(request: Request) -> int:
         return code
     results = request.folder / "results"
     if named := _runs_named(request):
-        print(f"\n{exports.terminal(named, results)}")
+        print(f"\n{writers.terminal(checking.verdict_on(named))}")
         return code
-    table = results / "tables" / "accuracy.tsv"
+    table = table_file(results, "accuracy")
     is_new = table.exists() and table.stat().st_mtime >= start - 1
-    if code and not is_new:
+    if not table.exists() or (code and not is_new):
         return code  # any table is of an earlier run
-    with contextlib.suppress(InputError):
-        rows = tables.read_table(results, "accuracy")
-        print("" if is_new else "\nThe table of an earlier run:")
-        print(exports.terminal(rows, results))
-        for name, show in (("summary", exports.folds), ("sweep", exports.sweeps)):
-            more = (results / f"tables/{name}.tsv").exists() and tables.read_table(results, name)
-            if more and (text := show(more)):
-                print(f"\n{text}")
-        if (results / "report.html").exists():
-            print(f"\nReport: {results / 'report.html'}")
-        print(reminder, end="", file=sys.stderr)
-        if is_new and any(row["status"] != "pass" for row in rows):
-            return code or 1
-    return code
+    judged = checking.judge_plan(results)
+    verdict = checking.verdict_on(judged)
+    print("" if is_new else "\nThe table of an earlier run:")
+    print(*_tables_of_groups(judged), writers.terminal(verdict), sep="\n\n")
+    if (results / "report.html").exists():
+        print(f"Report: {results / 'report.html'}")
+    print(reminder, end="", file=sys.stderr)
+    return code or int(is_new and not verdict.passed)
+
+
+def _tables_of_groups(judged: list[Judgement]) -> Iterator[str]:
+    """Of folds and of sweeps. They leave out test accuracy, which must not choose."""
+    if families := {each.run.family for each in judged if each.run.keys.fold}:
+        rows = [row for row in tables.rows_of("summary", judged) if row["experiment"] in families]
+        columns = [name for name in COLUMNS["summary"] if name.startswith("validation")]
+        yield writers.aligned(["experiment", *columns], rows)
+    if rows := tables.rows_of("sweep", judged):
+        by_other = ["metric", "score"] if any(row["metric"] != "accuracy" for row in rows) else []
+        yield writers.aligned(["sweep", "rank", "validation_accuracy", *by_other, "settings"], rows)
 
 
 def _reminder(request: Request) -> str:
@@ -151,14 +168,13 @@ def _reminder(request: Request) -> str:
     return ""
 
 
-def _runs_named(request: Request) -> list[dict[str, str]]:
-    """The rows of the runs whose files are the only targets."""
+def _runs_named(request: Request) -> list[Judgement]:
+    """The runs whose files are the only targets."""
     targets = sorted(request.options.targets)
     matches = [RUN_FILE.fullmatch(str(target).removeprefix("./")) for target in targets]
     if not (matches and all(matches)):
         return []
-    planner = Planner(resolve(request.user_config), *planned(is_main_process=False))
-    named = [(m[1], int(m[2])) for m in matches if m and m[1] in planner.config["experiments"]]
+    planner = planner_here(resolve(request.user_config))
+    named = [(m[1], int(m[2])) for m in matches if m and m[1] in planner.config.experiments]
     with contextlib.chdir(request.folder):
-        verdicts = [judge(Path("results"), planner.run(*run)) for run in named]
-        return tables.rows_of("accuracy", verdicts)
+        return [judge(Path("results"), planner.run(*run)) for run in named]

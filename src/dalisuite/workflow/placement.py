@@ -1,31 +1,27 @@
 """The threads, memory, processes and GPUs that a training job asks for."""
 
+import json
+import math
 from typing import Any
 
+from dalisuite.environments import machine
+from dalisuite.environments.images import misfit
 from dalisuite.errors import InputError
-from dalisuite.runtime import machine
-from dalisuite.runtime.generations import misfit
-from dalisuite.runtime.images import Image
 from dalisuite.workflow import internals
 from dalisuite.workflow.context import Context
 
 
 def processes(context: Context, wildcards: Any) -> int:
-    return context.experiment(wildcards)["processes"]
+    return context.experiment(wildcards).processes
 
 
 def image(context: Context, wildcards: Any) -> str:
-    return _image(context, wildcards).link
-
-
-def _image(context: Context, wildcards: Any) -> Image:
-    return context.images[context.experiment(wildcards)["framework"]]
+    return context.planner.image(wildcards.experiment).link
 
 
 def gpus(context: Context, wildcards: Any) -> int:
-    name = wildcards.experiment
-    on_gpu = context.planner.backend(name) == "gpu"
-    return context.config["experiments"][name]["devices"] if on_gpu else 0
+    on_gpu = context.planner.backend(wildcards.experiment) == "gpu"
+    return context.experiment(wildcards).devices if on_gpu else 0
 
 
 def gpus_per_process(context: Context, wildcards: Any) -> int:
@@ -36,11 +32,16 @@ def memory_mb(context: Context, wildcards: Any) -> int:
     return 4000 * max(processes(context, wildcards), gpus(context, wildcards) + 1)
 
 
+def minutes(context: Context, wildcards: Any) -> int:
+    """What Slurm is asked for."""
+    return math.ceil((context.experiment(wildcards).time_limit or 4 * 3600) / 60)
+
+
 def threads(context: Context, wildcards: Any) -> int:
     """Slurm counts them for each process, and Snakemake for the job."""
     count = processes(context, wildcards)
     default = machine.THREADS_PER_GPU * gpus_per_process(context, wildcards) or max(1, 2 // count)
-    each = context.experiment(wildcards).get("threads", default)
+    each = context.experiment(wildcards).threads or default
     return each if internals.on_cluster(context.workflow) else each * count
 
 
@@ -54,17 +55,17 @@ def sbatch_options(context: Context, wildcards: Any) -> str | None:
 
 
 def refusal(context: Context, wildcards: Any) -> list[str]:
-    """An option for a job that finds itself on a node whose GPUs its image cannot use."""
+    """A further argument for a job that finds itself on a node whose GPUs its image cannot use."""
     if context.plans or not gpus(context, wildcards):
         return []
-    why = misfit(_image(context, wildcards), machine.capabilities())
-    return [f"--refuse={why}"] if why else []
+    why = misfit(context.planner.image(wildcards.experiment), machine.capabilities())
+    return [json.dumps({"refusal": why})] if why else []
 
 
 def why_on_cpu(context: Context, name: str) -> str | None:
     """For an experiment that `device: auto` keeps off the GPUs."""
     planner = context.planner
-    if context.config["device"] != "auto" or planner.backend(name) == "gpu":
+    if context.config.device != "auto" or planner.backend(name) == "gpu":
         return None
     if internals.on_cluster(context.workflow):
         return (
@@ -76,10 +77,10 @@ def why_on_cpu(context: Context, name: str) -> str | None:
 
 def require_devices(context: Context, name: str) -> None:
     """Refuse a job that cannot get its GPUs, and let Snakemake share out those of this machine."""
-    planner, experiment = context.planner, context.config["experiments"][name]
+    planner = context.planner
     if planner.backend(name) != "gpu":
         return
-    if planner.images[experiment["framework"]].flavour == "cpu":
+    if planner.image(name).flavour == "cpu":
         raise InputError("`device: gpu` needs CUDA in the image; set `images.flavour` to auto")
     if not internals.schedules_here(context.workflow):
         return

@@ -8,22 +8,28 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 import lmdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-import typer
 from PIL import Image
 from tensorboard.summary.writer.record_writer import RecordWriter
-from typer.testing import CliRunner
 
-from dalisuite.cli import data as commands
+import dalisuite.cli.data  # noqa: F401
+from dalisuite.cli.parser import run_command
 from dalisuite.datasets import packing
 from dalisuite.datasets.spec import DatasetSpec
-from dalisuite.formats.records import decode_record, encode_record, open_records, read_manifest
+from dalisuite.formats.kinds import sentence
+from dalisuite.formats.records import (
+    decode_record,
+    encode_record,
+    open_records,
+    read_manifest,
+    write_pack,
+)
 
 
 def examples(count=12, classes=3, shape=(6, 5, 3), seed=0):
@@ -138,6 +144,16 @@ def write_lmdb(folder, samples, encode=encoded):
     return write_records(folder, [encode_record(encode(image), label) for image, label in samples])
 
 
+def write_raw_pack(folder, samples):
+    classes = [str(label) for label in range(1 + max(label for _, label in samples))]
+    shape, encoded = list(samples[0][0].shape), [encode_record(*sample) for sample in samples]
+    Path(folder, "data.mdb").unlink(missing_ok=True)
+    write_pack(
+        Path(folder), encoded, samples=len(samples), classes=classes, shape=shape, encoding="raw"
+    )
+    return Path(folder)
+
+
 def as_members(samples, prefix=""):
     return {f"{prefix}{label}/{n}.png": encoded(image) for n, (image, label) in enumerate(samples)}
 
@@ -221,7 +237,7 @@ FORMATS = {
     "parquet": write_parquet,
     "parquet of paths": lambda folder, samples: write_parquet(folder, samples, linked=True),
     "lmdb": write_lmdb,
-    "lmdb of pixels": lambda folder, samples: write_lmdb(folder, samples, np.asarray),
+    "lmdb of pixels": write_raw_pack,
     "tfrecord.zlib": lambda folder, samples: write_tfrecord(folder, samples, zlib.compress),
     "zip": lambda folder, samples: write_zip(Path(folder, "a.zip"), as_members(samples)),
     "wrapped zip": lambda folder, samples: write_zip(
@@ -255,6 +271,17 @@ def pack(source, out="out", split=False, **settings):
     return next(iter(manifests.values()))
 
 
+def faults(source, **keys):
+    """The sentences of the faults, which the workflow's packing stores for the verdict."""
+    spec = DatasetSpec.parse({"train": str(source), **keys})
+    first, *_ = packing.pack(spec, Path("out"), split=False, dataset="birds").values()
+    return [sentence(finding) for finding in first.findings if finding.level == "fault"]
+
+
+def said(manifest):
+    return [sentence(finding) for finding in manifest.findings]
+
+
 def records(folder="out"):
     with open_records(Path(folder)) as transaction:
         return [decode_record(record) for _, record in transaction.cursor()]
@@ -271,8 +298,14 @@ def expected(samples):
 
 
 def command(*arguments):
-    """Run `pack` or `inspect`. Errors arrive as exceptions."""
-    app = typer.Typer()
-    app.command()(commands.pack)
-    app.command()(commands.inspect)
-    return CliRunner().invoke(app, [str(part) for part in arguments], catch_exceptions=False)
+    """What `pack` or `inspect` prints. Errors arrive as exceptions."""
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO())) as printed:
+        run_command([str(part) for part in arguments])
+    printed.seek(0)
+    return printed.read()
+
+
+def pack_step(keys, *downloads):
+    """The arguments with which the workflow packs the data set `birds` into `out`."""
+    put("config.json", json.dumps({"config": {"datasets": {"birds": keys}}}))
+    return ["pack", "config.json", "birds", "1", "out", *downloads]

@@ -21,6 +21,7 @@ from unit.datasets.making import (
     pack,
     put,
     records,
+    said,
     write_tar,
     write_zip,
 )
@@ -91,21 +92,21 @@ def test_a_linked_folder_in_a_tar_is_read_like_one_on_a_disk():
     members = {name.replace("2/", ".store/2/"): data for name, data in as_members(SAMPLES).items()}
     links = {"2": ".alias/2", ".alias": "./.store/", "0/up": "..", "gone": "/data", "loop": "loop"}
     members |= {name: (tarfile.SYMTYPE, target) for name, target in links.items()}
-    [warning] = pack(write_tar("a.tar", members)).warnings
+    [warning] = said(pack(write_tar("a.tar", members), accept=["left-out"]))
     assert contents() == expected(SAMPLES)
-    assert "leaving out gone, loop, a link to nothing" in warning
+    assert "gone, loop is a link to nothing" in warning
 
 
-def test_a_guess_at_the_names_in_a_zip_gets_a_warning():
+def test_a_guess_at_the_names_in_a_zip_is_refused():
     members = as_members([(IMAGES[0], "Qpfel"), (IMAGES[1], "Birnen")])
     put(
         "a.zip", write_zip("a.zip", members).read_bytes().replace(b"Qpfel", "Äpfel".encode("cp437"))
     )
     for source in ("a.zip", "a.zip/*/*.png"):
-        [warning] = pack(source).warnings
-        assert "names in a.zip are not UTF-8" in warning and "`text_encoding`" in warning
+        with pytest.raises(InputError, match="names in a.zip are not UTF-8.*`text_encoding`"):
+            pack(source)
     manifest = pack("a.zip", text_encoding="cp437")
-    assert set(manifest.classes) == {"Äpfel", "Birnen"} and not manifest.warnings
+    assert set(manifest.classes) == {"Äpfel", "Birnen"} and not said(manifest)
 
 
 @pytest.mark.parametrize("encoding, named", [("utf-8", None), ("cp866", "cp866")])
@@ -114,7 +115,7 @@ def test_names_in_a_zip_without_the_utf_8_flag(encoding, named):
     members = as_members([(IMAGES[0], "x" * len(name)), (IMAGES[1], "a::b")])
     put("a.zip", write_zip("a.zip", members).read_bytes().replace(b"x" * len(name), name))
     manifest = pack("a.zip", text_encoding=named)
-    assert manifest.classes == ["a::b", "собака"] and not manifest.warnings
+    assert manifest.classes == ["a::b", "собака"] and not said(manifest)
 
 
 @pytest.mark.parametrize("format", ["zip", "tar", "tar.gz", "webdataset", "npy", "tfrecord.zlib"])
@@ -239,7 +240,7 @@ def test_arrays_of_every_usual_type(images, labels):
     [
         ({"x": IMAGES}, "no array of labels"),
         ({"x": IMAGES, "y": LABELS[1:]}, "the counts differ"),
-        ({"x": IMAGES, "y": np.ones((12, 3))}, "image 1 is marked as 0, 1, 2"),
+        ({"x": IMAGES, "y": np.ones((12, 3))}, "index 0 is marked as 0, 1, 2"),
         ({"x": IMAGES, "fine_labels": LABELS, "coarse_labels": LABELS}, "ambiguous"),
         ({"x": IMAGES.reshape(12, -1), "y": LABELS}, "flat rows"),
         ({"x": np.zeros((12, 8, 8, 8), "u1"), "y": LABELS}, "reshape it"),
@@ -311,8 +312,11 @@ def test_the_pickles_in_an_archive_are_named():
 def test_the_colour_order_of_another_programs_lmdb():
     swapped = [(image[..., ::-1], label) for image, label in SAMPLES]
     source = making.write_lmdb("db", swapped, np.asarray)
-    assert "`channel_order`" in pack(source, "first").warnings[0]
-    assert not pack(source, channel_order="rgb").warnings and contents() == expected(swapped)
-    assert not pack(source, channel_order="bgr").warnings and contents() == expected(SAMPLES)
-    assert not pack("first").warnings and len(records()) == 12
-    assert not pack(making.write_lmdb("files", SAMPLES)).warnings
+    with pytest.raises(InputError, match="RGB or BGR.*`channel_order`"):
+        pack(source)
+    grey = [(image[..., :1].repeat(3, 2), label) for image, label in SAMPLES]
+    pack(making.write_lmdb("grey", grey, np.asarray), "first")
+    assert not said(pack(source, channel_order="rgb")) and contents() == expected(swapped)
+    assert not said(pack(source, channel_order="bgr")) and contents() == expected(SAMPLES)
+    assert not said(pack("first")) and len(records()) == 12
+    assert not said(pack(making.write_lmdb("files", SAMPLES)))

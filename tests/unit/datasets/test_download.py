@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from unit.datasets.making import idx, put
+from unit.datasets.making import idx, pack_step, put
 
 from dalisuite.datasets.__main__ import main
 from dalisuite.datasets.builtin import BUILTINS, FILES, Builtin, cache_folder, cached, packaged
@@ -69,7 +69,7 @@ def test_a_wrong_copy_is_passed_over_and_the_cache_is_mended():
 
 
 def test_the_package_comes_last(monkeypatch):
-    monkeypatch.setitem(packaged.COPIES, "tiny", ("a package", lambda: CONTENT))
+    monkeypatch.setitem(packaged.COPIES, "tiny", ("a package", CONTENT.values))
     assert fetched() == CONTENT
 
 
@@ -91,9 +91,8 @@ def test_runs_can_share_the_cache():
 
 def test_a_builtin_packs_with_its_class_names_and_options():
     fill("first")
-    main(["download", "tiny", "--out", "files"])
-    spec = '{"builtin": "tiny", "encoding": "png", "truncate_at": 3}'
-    main(["pack", "--spec", spec, "--downloads", "files", "--out", "out"])
+    main(["download", "files", "tiny"])
+    main(pack_step({"builtin": "tiny", "encoding": "png", "truncate_at": 3}, "files"))
     train = read_manifest(Path("out/train"))
     assert (train.samples, train.classes, train.encoding) == (3, ["zebra", "ant"], "png")
 
@@ -104,6 +103,6 @@ def test_the_pickle_rebuilds_the_files_and_may_hold_only_arrays():
         for part in (slice(0, 3), slice(3, 4), slice(4, 6))
     ]
     as_old_numpy_wrote = pickle.dumps(splits, 3).replace(b"numpy._core", b"numpy.core")
-    assert packaged.idx_from_pickle(io.BytesIO(as_old_numpy_wrote)) == CONTENT
+    assert list(packaged.idx_from_pickle(io.BytesIO(as_old_numpy_wrote))) == list(CONTENT.values())
     with pytest.raises(InputError, match="not an array"):
-        packaged.idx_from_pickle(io.BytesIO(pickle.dumps(Path("a"))))
+        next(packaged.idx_from_pickle(io.BytesIO(pickle.dumps(Path("a")))))

@@ -1,19 +1,15 @@
 """Adding, removing or changing a source file repacks, and nothing else does."""
 
-import hashlib
-import json
 import os
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import pytest
 from unit.datasets import making
-from unit.datasets.making import FORMATS, as_members, examples, pack, put
+from unit.datasets.making import FORMATS, examples, put
 
 from dalisuite.common import digests
-from dalisuite.common.files import file_sha256, value_sha256
 from dalisuite.datasets.fingerprint import fingerprint
 from dalisuite.errors import InputError
 
@@ -67,49 +63,11 @@ def test_it_needs_no_cache(photos, monkeypatch):
     assert fingerprint({"train": "photos"}) == first
 
 
-def test_it_keeps_the_value_of_version_0_1_unless_the_records_differ():
-    for name in ("train/a/0.png", "train/b/1.png", "test/a/2.png"):
-        put(f"data/{name}", name)
-    put("data/list.txt", "./train/a/0.png a\ntrain/b/1.png b\n")
-    put("data/all.csv", "path,label,split\ntrain/a/0.png,a,train\ntest/a/2.png,a,test\n")
-    kept = {
-        "data/train": "ebccb8c3",
-        "./data/train/*/*.png": "5dc4b196",
-        "./data/list.txt": "86d491c1",
-    }
-    mended = {"data/all.csv": "a765cc3f", "data/*/*/*.png": "2f41378d"}
-    assert {source: fingerprint({"train": source})[:8] for source in kept} == kept
-    assert all(fingerprint({"train": source})[:8] != old for source, old in mended.items())
-
-
-def released(source, *files):
-    """The fingerprint that version 0.2 gave a source of these files."""
-    listed = "".join(json.dumps([file, file_sha256(Path(file))]) for file in files or [source])
-    return value_sha256([1, {"train": source}, [hashlib.sha256(listed.encode()).hexdigest()]])
-
-
-def test_only_what_version_0_2_misread_is_packed_again(photos):
-    images = as_members(examples())
-    shard = [
-        (f"{n}.{end}", data)
-        for n in range(20)
-        for end, data in [("png", images["0/0.png"]), ("cls", b"%d" % n)]
-    ]
-    tars = {
-        "folders": (images | {"0/link.png": (tarfile.SYMTYPE, "0.png")}, True),
-        "shard": (shard, True),
-        "linked": (images | {"3": (tarfile.SYMTYPE, "0")}, False),
-        "repeated": (shard + shard[-2:], False),
-        "apart": ([(f"a/{name}", data) for name, data in shard[::2] + shard[1::2]], False),
-    }
-    for name, (members, is_kept) in tars.items():
-        making.write_tar(name, members)
-        for _ in ("found out", "remembered"):
-            assert (fingerprint({"train": name}) == released(name)) == is_kept, name
-    for keys in ({}, {"size": [4, 4]}, {"bit_depth": 12}):
-        pack(photos, **keys)
-        before = released("out", "out/data.mdb", "out/manifest.json")
-        assert (fingerprint({"train": "out"}) == before) == (not keys)
+def test_a_new_version_of_the_packer_packs_everything_again(photos, monkeypatch):
+    sources = [{"train": "photos"}, {"builtin": "mnist"}]
+    before = set(map(fingerprint, sources))
+    monkeypatch.setattr("dalisuite.datasets.fingerprint.PACKER_VERSION", 0)
+    assert before.isdisjoint(map(fingerprint, sources))
 
 
 def test_a_missing_source_is_an_error():

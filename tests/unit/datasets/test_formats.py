@@ -119,7 +119,7 @@ def test_idx_labels_can_be_named_and_are_checked():
     with pytest.raises(InputError, match="no label file"):
         pack(images)
     put("answers", making.idx(np.array([1, -2, 0.5], ">f4"), 0x0D))
-    with pytest.raises(InputError, match="(?s)image 2 has the negative.*image 3 has the fraction"):
+    with pytest.raises(InputError, match="(?s)index 1 has the negative.*index 2 has the fraction"):
         pack(images, labels="answers")
 
 
@@ -210,7 +210,7 @@ def test_lmdb_with_channels_first():
         record.protos.add(data_type=BYTE, dims=planes.shape, byte_data=planes.tobytes())
         record.protos.add(data_type=INT32, int32_data=[label])
         records.append(record.SerializeToString())
-    pack(making.write_records("db", records))
+    pack(making.write_records("db", records), channel_order="rgb")
     assert contents() == expected(samples)
 
 
@@ -227,3 +227,37 @@ def test_caffe_and_lmdb_1_are_named():
         pack(making.write_records("caffe", [datum]))
     with pytest.raises(InputError, match="LMDB 1.0"):
         pack(making.write_records("new", [encode_record(*examples()[0])], lib_version=1))
+
+
+NAMED = {"folders": "tar", "table": "csv", "jsonl": "jsonl", "numpy": "npz", "idx": "idx.gz"}
+NAMED |= {name: name for name in ("webdataset", "tfrecord", "parquet", "lmdb")}
+
+
+@pytest.mark.parametrize("format", NAMED)
+def test_the_key_format_takes_its_own_sources_and_refuses_the_others(format):
+    for name, written in NAMED.items():
+        source = FORMATS[written](name, examples())
+        for named in (source, name):
+            # The table lies beside class folders, and two pairs of formats are read alike.
+            if name == format or (format, named) == ("folders", "table"):
+                pack(named, format=format)
+                assert contents() == expected(examples())
+            elif {format, name} not in ({"table", "jsonl"}, {"idx", "numpy"}):
+                with pytest.raises(InputError):
+                    pack(named, format=format)
+
+
+def test_the_key_format_settles_what_would_be_taken_for_something_else(photos):
+    names = ["test", "train"]
+    making.write_folders("words", [(image, names[n]) for image, n in examples(8, 2)])
+    assert pack("words", format="folders").classes == names
+    rows = "path,label\n" + "".join(f"{n % 3}/{n}.png,{'xy'[n % 2]}\n" for n in range(12))
+    put(photos / "labels.csv", rows)
+    assert (len(pack(photos).classes), pack(photos, format="table").classes) == (3, ["x", "y"])
+    put(photos / "metadata.csv", rows)
+    assert (pack(photos).classes, len(pack(photos, format="folders").classes)) == (["x", "y"], 3)
+    members = {}
+    for name, data in making.as_members(examples()).items():
+        members |= {name: data, name.replace(".png", ".json"): b'{"category": "photo"}'}
+    making.write_tar("a.tar", members)
+    assert (len(pack("a.tar").classes), len(pack("a.tar", format="folders").classes)) == (1, 3)

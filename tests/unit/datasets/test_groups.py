@@ -9,17 +9,19 @@ from sklearn.model_selection import StratifiedGroupKFold
 from unit.datasets.making import (
     encoded,
     examples,
+    faults,
     pack,
     parquet,
     put,
     records,
+    said,
     tfrecord,
     write_loose,
 )
 
 from dalisuite.datasets.origins import read_origins
-from dalisuite.datasets.store.holdout import Fold, hold_out
-from dalisuite.datasets.store.order import dealt
+from dalisuite.datasets.store.holdout import hold_out
+from dalisuite.datasets.store.splitting import Fold, dealt
 from dalisuite.errors import InputError
 from dalisuite.formats.records import read_manifest
 
@@ -70,7 +72,7 @@ def patients_in(folder):
 @pytest.mark.parametrize("write", [as_csv, as_jsonl, as_parquet, as_tfrecord, as_folders])
 def test_a_group_stays_within_one_split(write):
     key = {"group_pattern": r"(p\d+)_"} if write is as_folders else {"group_key": "patient_id"}
-    assert pack(write(), split=True, **key).warnings == []
+    assert said(pack(write(), split=True, **key)) == []
     hold_out(Path("out/train"), 0.25, Path("held"))
     parts = [patients_in(folder) for folder in ("held/train", "held/validation", "out/test")]
     assert list(map(len, parts)) == [18, 6, 6] and len(set().union(*parts)) == 30
@@ -78,24 +80,46 @@ def test_a_group_stays_within_one_split(write):
 
 
 @pytest.mark.parametrize("write", [as_csv, as_jsonl, as_parquet, as_tfrecord])
-def test_a_column_of_patients_that_spans_our_split_is_warned_of(write):
-    (warning,) = pack(write(), split=True).warnings
-    assert "set `group_key: patient_id`" in warning
+def test_a_column_of_patients_keeps_them_together_without_a_key(write, capsys):
+    assert not pack(write(), split=True).findings
+    assert "each 'patient_id' together" in capsys.readouterr().err
+    assert not patients_in("out/train") & patients_in("out/test")
+    for share in (0.25, Fold(1, 3)):
+        hold_out(Path("out/train"), share, Path("held"))
+        assert not patients_in("held/train") & patients_in("held/validation")
+
+
+def test_the_widest_group_counts_and_an_image_without_one_is_by_itself():
+    studies = [f"s{n % 60},{'' if n < 4 else name}" for n, name in enumerate(PATIENTS)]
+    pack(as_csv("path,label,study_id,patient_id", studies))
+    assert read_manifest(Path("out")).origin["groups"] == 34
+
+
+@pytest.mark.parametrize(
+    "patients, keys",
+    [(PATIENTS, {"group_key": False}), (range(120), {}), ([min(n, 1) for n in LABELS], {})],
+    ids=["turned off", "no value repeats", "it names kinds of classes"],
+)
+def test_a_column_that_names_no_groups_changes_no_record(patients, keys):
+    plain = pack(as_csv("path,label,note"), "plain", split=True)
+    assert pack(as_csv(patients=patients), split=True, **keys).sha256 == plain.sha256
     assert "groups" not in read_manifest(Path("out/test")).origin
 
 
-def test_such_a_column_changes_no_record():
-    plain = pack(as_csv("path,label,note"), "plain", split=True)
-    assert plain.warnings == [] and pack(as_csv(), split=True).sha256 == plain.sha256
-
-
-def test_a_declared_split_that_a_group_spans_is_kept_and_warned_of():
+@pytest.mark.parametrize("key", [{}, {"group_key": "patient_id"}])
+def test_a_declared_split_that_a_group_spans_is_a_fault(key):
     lines = as_csv().read_text().splitlines(keepends=True)
     put("data/a.csv", "".join(lines[:100]))
     put("data/b.csv", "".join([lines[0], *lines[100:]]))
-    manifest = pack("data/a.csv", test="data/b.csv", group_key="patient_id")
-    assert manifest.samples == 99
-    assert "21 groups are in both the training and the test split" in manifest.warnings[0]
+    [said] = faults("data/a.csv", test="data/b.csv", **key)
+    assert read_manifest(Path("out/train")).samples == 99
+    assert "21 groups of 'patient_id' are in both the train and the test split" in said
+
+
+def test_the_groups_of_two_packs_are_not_taken_for_the_same():
+    for name in ("first", "second"):
+        pack(as_csv(), name)
+    assert not faults("first", test="second")
 
 
 def test_a_pack_of_a_pack_keeps_its_groups():
@@ -104,12 +128,24 @@ def test_a_pack_of_a_pack_keeps_its_groups():
     assert not patients_in("out/train") & patients_in("out/test")
 
 
-@pytest.mark.parametrize("key", [{}, {"group_key": "patient_id"}])
+@pytest.mark.parametrize("damage", [Path.unlink, lambda file: file.write_text("0\n1\n")])
+def test_a_pack_that_has_lost_its_groups_is_not_split(damage):
+    pack(as_csv(), "first", group_key="patient_id")
+    damage(Path("first/groups.txt"))
+    with pytest.raises(InputError, match="groups.txt is missing or damaged"):
+        pack("first", split=True)
+    with pytest.raises(InputError, match="groups.txt is missing or damaged"):
+        hold_out(Path("first"), 0.25, Path("held"))
+
+
+@pytest.mark.parametrize("key", [{"group_key": False}, {"group_key": "patient_id"}])
 def test_folds_hold_out_each_image_once(key):
     pack(as_csv(), **key)
     for number in range(1, 6):
         hold_out(Path("out"), Fold(number, 5), Path(f"{number}"))
-        assert not key or not patients_in(f"{number}/train") & patients_in(f"{number}/validation")
+        assert not key["group_key"] or not patients_in(f"{number}/train") & patients_in(
+            f"{number}/validation"
+        )
     held = [read_origins(Path(f"{number}/validation")) for number in range(1, 6)]
     assert list(map(len, held)) == [24] * 5
     assert sorted(sum(held, [])) == sorted(read_origins(Path("out")))

@@ -16,7 +16,7 @@ def test_counts_shapes_and_the_contact_sheet():
             colour = "red" if count == 2 else "blue"
             put(f"photos/{name}/{index}.png", encoded(Image.new("RGB", (4, 4 + index), colour)))
     pack("photos")
-    lines = [line.split() for line in command("inspect", "out", "--sheet=s.png").stdout.split("\n")]
+    lines = [line.split() for line in command("inspect", "out", "--sheet=s.png").split("\n")]
     for line in (["0", "2", "[red]"], ["1", "1", "blue\\x1b"], ["2", "4x4x3", "raw"]):
         assert line in lines
     sheet = Image.open("s.png")
@@ -24,7 +24,7 @@ def test_counts_shapes_and_the_contact_sheet():
 
 
 def test_an_lmdb_of_another_program():
-    assert "12 samples, 3 classes" in command("inspect", making.write_lmdb("db", examples())).stdout
+    assert "12 samples, 3 classes" in command("inspect", making.write_lmdb("db", examples()))
     assert os.listdir("db") == ["data.mdb"]
 
 

@@ -19,9 +19,13 @@ def snapshot(folder):
 
 
 def pack_in_a_process(preparation):
-    arguments = ["pack", "--spec", '{"train": "photos", "seed": 1}', "--out", "out"]
-    script = f"from dalisuite.datasets.__main__ import main\n{preparation}\nmain({arguments})"
-    return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    arguments = making.pack_step({"train": "photos", "seed": 1})
+    script = (
+        f"{preparation}\nimport runpy\nrunpy.run_module('dalisuite.datasets', run_name='__main__')"
+    )
+    return subprocess.run(
+        [sys.executable, "-Bc", script, *arguments], capture_output=True, text=True
+    )
 
 
 def test_a_kill_leaves_the_earlier_pack_and_the_next_run_tidies_up(photos):
@@ -73,7 +77,7 @@ def test_nothing_else_is_replaced(photos, source, out, message):
 def test_an_earlier_pack_is_replaced_behind_its_link(photos, monkeypatch, can_exchange):
     if not can_exchange:
         monkeypatch.setattr(staging, "_exchange", lambda *paths: False)
-    pack(photos, "disk/pack", truncate_at=1)
+    pack(photos, "disk/pack", truncate_at=3)
     Path("out").symlink_to("disk/pack")
     pack(photos)
     assert Path("out").is_symlink() and os.listdir("disk") == ["pack"]

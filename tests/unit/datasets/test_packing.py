@@ -1,6 +1,5 @@
 """Class folders, classes, splits and the shuffle."""
 
-import json
 import os
 import re
 import subprocess
@@ -20,7 +19,7 @@ from dalisuite.datasets import console
 from dalisuite.datasets.__main__ import main
 from dalisuite.datasets.fingerprint import fingerprint
 from dalisuite.datasets.origins import read_origins
-from dalisuite.datasets.store.order import stratified
+from dalisuite.datasets.store.splitting import stratified
 from dalisuite.errors import InputError
 from dalisuite.formats.records import open_records, read_manifest, record_key
 
@@ -76,7 +75,7 @@ def test_litter_notes_and_links(photos, capsys):
     (photos / "1/deeper").mkdir()
     (photos / "1/1.png").rename(photos / "1/deeper/no extension")
     assert pack(photos).sha256 == clean.sha256
-    assert "leaving out cover.png" in capsys.readouterr().err
+    assert "no class folder holds: cover.png" in capsys.readouterr().err
     assert pack(photos, photos / "packed").sha256 == pack(photos).sha256 == clean.sha256
 
 
@@ -122,10 +121,10 @@ def test_a_class_that_only_the_test_split_has_is_an_error(photos):
 def test_images_in_both_splits_are_pointed_out(photos, capsys):
     making.write_folders("more", examples(1, seed=1))
     pack(photos, split=True, test="more")
-    assert "both splits" not in capsys.readouterr().err
+    assert "also in" not in capsys.readouterr().err
     put("more/1/copy.bmp", encoded(examples()[1][0], "BMP"))
     pack(photos, split=True, test="more")
-    assert "1 of 2 test images are in both splits" in capsys.readouterr().err
+    assert "1 of 2 test images are also in the train split" in capsys.readouterr().err
 
 
 def test_the_test_split_is_stratified_and_a_lone_image_trains():
@@ -141,7 +140,8 @@ def test_the_test_split_is_stratified_and_a_lone_image_trains():
 
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=60), st.floats(0.01, 0.99))
 def test_any_split_is_a_partition_near_its_share(labels, share):
-    kept, held = stratified(np.arange(len(labels)), np.array(labels), share)
+    is_held = stratified(np.arange(len(labels)), np.array(labels), share)
+    kept, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
     assert sorted([*kept, *held]) == list(range(len(labels)))
     assert {labels[index] for index in kept} == set(labels)
     for label, count in Counter(labels).items():
@@ -154,9 +154,37 @@ def test_flags_filter_and_then_skip_and_truncate():
     assert contents() == expected(examples()[index] for index in (2, 3, 5))
 
 
+@pytest.mark.parametrize("source", ["photos", "photos/*/*.png"])
+def test_a_part_of_class_folders_has_the_mix_of_the_whole(source):
+    samples = labelled("a" * 20 + "b" * 10 + "c" * 10)
+    making.write_folders("photos", samples)
+    pack(source, "first", truncate_at=12)
+    pack(source, "rest", skip_first=12)
+    assert Counter(label for *_, label in contents("first")) == {"a": 6, "b": 3, "c": 3}
+    assert sorted(contents("first") + contents("rest")) == expected(samples)
+
+
+@pytest.mark.parametrize("format", ["csv", "idx", "tfrecord", "parquet"])
+@pytest.mark.parametrize("keys", [{"truncate_at": 6}, {"skip_first": 6}])
+def test_a_part_of_a_sorted_source_may_lose_no_class(format, keys):
+    source = making.FORMATS[format]("data", sorted(examples(), key=lambda sample: sample[1]))
+    with pytest.raises(InputError, match="lost-classes: .* no image of the class '[02]'"):
+        pack(source, **keys)
+
+
+def test_a_shuffled_source_may_lack_a_rare_class_in_its_first_part():
+    assert not pack(making.write_idx(".", labelled([0, 1] * 5 + [2])), truncate_at=8).findings
+
+
+def test_the_duplicates_of_an_image_stay_on_one_side():
+    making.write_folders("photos", examples(6, 2) * 3)
+    pack("photos", split=True, test_share=0.5)
+    assert contents("out/test") and not set(contents("out/test")) & set(contents("out/train"))
+
+
 def test_flags_for_size_and_split(photos):
     result = command("pack", photos, "out", "--size=4x8", "--channels=1", "--test-share=0.5")
-    assert "out/test: 6 samples, 3 classes, 4x8x1, raw" in result.stdout
+    assert "out/test: 6 samples, 3 classes, 4x8x1, raw" in result
 
 
 @pytest.mark.parametrize(
@@ -182,12 +210,12 @@ def test_the_steps_of_the_workflow(photos):
     spec = {"train": "photos", "test_share": 0.25}
     for _ in range(2):
         put("out/train/.snakemake_timestamp", "")
-        main(["pack", "--spec", json.dumps(spec), "--out", "out", "--threads", "1"])
+        main(making.pack_step(spec))
         for split in ("train", "test"):
             assert read_manifest(Path("out", split)).origin["fingerprint"] == fingerprint(spec)
         Path("out/test/manifest.json").unlink()
 
-    main(["hold-out", "out/train", "--share", "0.3", "--out", "cut"])
+    main(["hold-out", "out/train", "0.3", "cut"])
     assert sorted(label for _, label in records("cut/validation")) == [0, 1, 2]
     assert sorted(contents("cut/train") + contents("cut/validation")) == contents("out/train")
     assert_origins_lead_back("cut/train", photos)
@@ -208,9 +236,7 @@ def test_a_folder_past_the_depth_limit_is_refused(photos, source):
 @pytest.mark.parametrize("format", ["folders", "csv", "idx", "parquet", "lmdb", "npz", "tfrecord"])
 def test_a_log_gets_plain_lines_of_progress(format, monkeypatch, capsys):
     monkeypatch.setattr(console, "_QUIET_SECONDS", -1)
-    config = {"datasets": {"birds": {"train": str(making.FORMATS[format]("data", examples()))}}}
-    put("config.json", json.dumps({"config": config}))
-    main(["pack", "--config", "config.json", "--dataset", "birds", "--out", "out"])
+    main(making.pack_step({"train": str(making.FORMATS[format]("data", examples()))}))
     lines = [line for line in capsys.readouterr().err.splitlines() if line.startswith("birds: ")]
     assert re.fullmatch(
         r"birds: packed 1 of 1\d" if format == "tfrecord" else "birds: packed 1 of 12", lines[0]

@@ -11,9 +11,9 @@ from filelock import FileLock
 from unit.datasets.making import FORMATS, contents, examples, expected, pack, put, write_folders
 
 from dalisuite.datasets.fingerprint import fingerprint
+from dalisuite.environments.installers import installer_environment, tool
 from dalisuite.errors import InputError
 from dalisuite.paths import cache_dir
-from dalisuite.runtime.installers import installer_environment, tool
 
 RCLONE = "1.73.3"
 KEY, SECRET = "test-key-7f3a", "test-secret-91bc"

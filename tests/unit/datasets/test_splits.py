@@ -6,7 +6,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 from unit.datasets import making
-from unit.datasets.making import command, contents, encoded, examples, expected, pack, put
+from unit.datasets.making import (
+    command,
+    contents,
+    encoded,
+    examples,
+    expected,
+    faults,
+    pack,
+    put,
+    said,
+)
 
 from dalisuite.datasets.fingerprint import declares_validation
 from dalisuite.errors import InputError
@@ -88,6 +98,20 @@ def kaggle():
     return "data"
 
 
+def listing(name="all.csv", row="{},{}\n".format):
+    folders("x/train", "x/test")
+    files = sorted(Path("data").glob("x/*/*/*.png"))
+    return put(
+        f"data/{name}", "".join(row(file.relative_to("data"), file.parent.name) for file in files)
+    )
+
+
+def parquet_paths():
+    rows = [line.split(",") for line in listing().read_text().split()]
+    columns = {"image": [{"path": path} for path, _ in rows], "label": [n for _, n in rows]}
+    return put("data/all.parquet", making.parquet(columns))
+
+
 def archived():
     members = {}
     for name, samples in zip(("train", "test", "val"), PARTS, strict=True):
@@ -108,6 +132,13 @@ TWO = {
     "within classes": within_classes,
     "column": lambda: column("split", "train", "test"),
     "column of any name": lambda: column("Teil", "TRAIN", "TEST"),
+    "paths": listing,
+    "paths in train.csv": lambda: listing("train.csv"),
+    "Windows paths": lambda: listing(
+        row=lambda path, label: f"{path},{label}\n".replace("/", "\\")
+    ),
+    "JSON paths": lambda: listing("a.jsonl", '{{"file": "{}", "label": {}}}\n'.format),
+    "Parquet paths": parquet_paths,
     "flag": lambda: column("is_valid", "False", "True"),
     "is_training_image": lambda: column("is_training_image", 1, 0),
     "idx": idx_pairs,
@@ -152,7 +183,7 @@ def test_the_declared_split_is_used_and_named(count, write, capsys):
     assert sorted(path.name for path in Path("out").iterdir()) == sorted(names)
     for name, samples in zip(names, PARTS, strict=False):
         assert contents(f"out/{name}") == expected(samples)
-    assert list(manifest.origin["declared"]) == names and not manifest.warnings
+    assert list(manifest.origin["declared"]) == names and not said(manifest)
     assert "the source's own split: train is" in capsys.readouterr().err
     assert [declares_validation({"train": str(source)}) for _ in range(2)] == [count == 3] * 2
 
@@ -161,8 +192,16 @@ def test_the_declared_split_is_used_and_named(count, write, capsys):
 def test_validation_is_the_test_split_where_that_has_no_labels(place):
     source = folders("train", "val")
     put(f"data/{place}/0.png", encoded(VALIDATION[0][0]))
-    assert not pack(source).warnings and not declares_validation({"train": source})
+    assert not said(pack(source)) and not declares_validation({"train": source})
     assert contents("out/test") == expected(TEST) and not Path("out/validation").exists()
+
+
+def test_a_finding_outlives_a_split_that_is_left_out():
+    source = folders("train", "val")
+    put("data/test/0.png", encoded(TEST[0][0]))
+    put("data/spare/0.png", encoded(TEST[1][0]))
+    [warning] = said(pack(source))
+    assert "leaving out the folder spare" in warning
 
 
 def test_withheld_labels_count_as_none():
@@ -181,46 +220,47 @@ def test_a_kaggle_test_table_without_labels_leaves_a_random_split(capsys):
 
 
 @pytest.mark.parametrize(
-    "shape", ["prefixed folders", "glob of images", "column", "within classes"]
+    "shape", ["prefixed folders", "glob of images", "column", "within classes", "paths"]
 )
 def test_a_share_merges_the_splits_with_a_warning(shape):
     manifest = pack(TWO[shape](), split=True, test_share=0.25)
     assert sorted(contents("out/train") + contents("out/test")) == expected(TRAIN + TEST)
-    assert "merged" in manifest.warnings[0]
+    assert "merged" in said(manifest)[0]
 
 
 def test_naming_a_test_source_keeps_the_two_folders_apart():
     manifest = pack(folders("train", "test"), split=True, test="data")
     assert (contents("out/train"), contents("out/test")) == (expected(TRAIN), expected(TEST))
-    assert "leaving out data/test, since `test` is set" in manifest.warnings[0]
+    assert "leaving out data/test, since `test` is set" in said(manifest)[0]
 
 
 def test_a_split_with_unclear_labels_is_not_dropped_in_silence():
     making.write_loose("data/val", TEST, "val_annotations.txt", "", "{}.png\t{}\t5".format)
-    assert "val_annotations.txt is ambiguous" in pack(folders("train")).warnings[0]
+    assert "val_annotations.txt is ambiguous" in said(pack(folders("train")))[0]
 
 
 def test_where_chooses_among_the_splits_and_unknown_ones_are_pointed_out():
-    assert not pack(column("split", "train", "test"), where={"split": "test"}).warnings
+    assert not said(pack(column("split", "train", "test"), where={"split": "test"}))
     assert contents() == expected(TEST)
-    assert "splits 0, 1 of its column 'split' are merged" in pack(column("split", 0, 1)).warnings[0]
-    [warning] = pack(column("split", "train", "test", "spare"), "three").warnings
+    assert "splits 0, 1 of its column 'split' are merged" in faults(column("split", 0, 1))[0]
+    [warning] = said(pack(column("split", "train", "test", "spare"), "three"))
     assert "leaving out data/all.csv (split: spare)" in warning
 
 
-def test_a_table_that_draws_on_both_folders_is_warned_of():
-    folders("train", "test")
-    lines = [f"{file},{file.parent.name}\n" for file in Path("data").glob("*/*/*.png")]
-    assert (
-        "splits test, train, which are merged" in pack(put("all.csv", "".join(lines))).warnings[0]
-    )
+def test_tables_that_are_named_like_splits_keep_their_own():
+    lines = listing().read_text().splitlines(keepends=True)
+    put("data/own/train.csv", "".join(lines[2:]))
+    put("data/own/test.csv", "".join(lines[:2]))
+    for source in ("data/own/*.csv", "data/own/train.csv"):
+        test = None if "*" in source else "data/own/test.csv"
+        assert pack(source, test=test, root="data").samples == 10
 
 
 def test_classes_may_be_named_like_splits():
     names = ["bullet train", "car", "test tube", "train"]
     making.write_folders("data", [(image, names[n]) for image, n in examples(8, 4)])
     manifest = pack("data")
-    assert (manifest.classes, manifest.warnings) == (names, [])
+    assert (manifest.classes, said(manifest)) == (names, [])
 
 
 def test_splits_among_many_classes_are_refused():

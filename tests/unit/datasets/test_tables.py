@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from unit.datasets import making
-from unit.datasets.making import contents, encoded, examples, expected, pack, put, scratch
+from unit.datasets.making import contents, encoded, examples, expected, pack, put, said, scratch
 
 from dalisuite.datasets.limits import MAX_TABLE_BYTES
 from dalisuite.datasets.origins import read_origins
@@ -132,9 +132,9 @@ def test_numbers_are_one_class_however_they_are_spelled():
     assert pack_table(table).classes == ["9", "10"]
 
 
-def test_labels_that_look_alike_are_pointed_out(capsys):
-    assert pack_table(CSV.replace("2.png,cat", "2.png,Cat.")).classes == ["big dog", "cat", "Cat."]
-    assert "cat, Cat. are packed as different classes" in capsys.readouterr().err
+def test_labels_that_look_alike_are_refused():
+    with pytest.raises(InputError, match="cat, Cat. would be different classes"):
+        pack_table(CSV.replace("2.png,cat", "2.png,Cat."))
 
 
 @pytest.mark.parametrize("encoding, label", [("cp1251", "собака"), ("cp932", "いぬ")])
@@ -143,11 +143,20 @@ def test_a_legacy_encoding_is_guessed_with_a_warning_or_named(encoding, label):
     table = f"{label}.png,{label}\ncats/a.png,a\n".encode(encoding)
     guessed, named = pack_table(table), pack_table(table, text_encoding=encoding)
     assert guessed.classes == named.classes == ["a", label]
-    assert f"read as {encoding}" in guessed.warnings[0] and not named.warnings
+    assert f"read as {encoding}" in said(guessed)[0] and not said(named)
     with pytest.raises(InputError, match="does not exist .* read as latin-1"):
         pack_table(table, text_encoding="latin-1")
     with pytest.raises(InputError, match="no text encoding 'base64'"):
         pack_table(table, text_encoding="base64")
+
+
+@pytest.mark.parametrize("encoding, label", [("cp1252", "niño"), ("cp850", "Äpfel"), ("gbk", "狗")])
+def test_a_class_name_is_never_left_to_a_guessed_encoding(encoding, label):
+    table = f"path,label\ncats/a.png,a\ncats/b 2.png,{label}\n".encode(encoding)
+    with pytest.raises(InputError, match="its classes would include .* `text_encoding`"):
+        pack_table(table)
+    manifest = pack_table(table, text_encoding=encoding)
+    assert set(manifest.classes) == {"a", label} and not said(manifest)
 
 
 def test_an_accent_far_down_is_still_utf_8():
@@ -195,7 +204,9 @@ def test_round_trip(names, labels, separator, quoting, line_end, encoding, heade
             writer.writerow(["image", "label"][::step])
         for name, label, image in zip(names, labels, IMAGES, strict=True):
             writer.writerow([put(folder / f"{name}.png", encoded(image)).name, label][::step])
-        pack(put(folder / "table", text.getvalue().encode(encoding)), folder / "out")
+        pack(
+            put(folder / "table", text.getvalue().encode(encoding)), folder / "out", classes=labels
+        )
         assert contents(folder / "out") == expected(zip(IMAGES, labels, strict=True))
 
 
@@ -236,8 +247,18 @@ def test_metadata_beside_folders_serves_unless_it_repeats_them():
 
 def test_metadata_with_several_possible_labels_is_pointed_out():
     put("data/pets_metadata.csv", "path,dx,age\n" + "".join(map("{},{},4\n".format, PATHS, "xyx")))
-    assert "taking folders as classes" in pack("data").warnings[0]
+    assert "confirm the folders as classes" in said(pack("data"))[0]
     assert pack("data", label_key="dx").classes == ["x", "y"]
+
+
+def test_numbered_folders_beside_such_metadata_need_a_key():
+    for part, name in enumerate(("cats", "dogs")):
+        Path("data", name).rename(f"data/part_{part}")
+    put("data/metadata.csv", "image_id,dx,age\na,x,4\nb 2,y,4\ncafé,x,4\n")
+    with pytest.raises(InputError, match="`label_key`.*`format: folders`"):
+        pack("data")
+    assert pack("data", label_key="dx").classes == ["x", "y"]
+    assert pack("data", format="folders").classes == ["part_0", "part_1"]
 
 
 def test_json_lines_list_each_bad_line():

@@ -12,10 +12,10 @@ from PIL import ExifTags, Image
 from dalisuite.datasets import places
 from dalisuite.datasets.images import depth
 from dalisuite.datasets.images.colours import as_seen, is_grey
-from dalisuite.datasets.kinds import impostor, unread
 from dalisuite.datasets.limits import MAX_RECORD_BYTES
-from dalisuite.datasets.samples import BadSample, Unsized
-from dalisuite.formats.records import MAX_PIXELS, Form
+from dalisuite.datasets.samples import BadSample, ImageData, ImageField, Unsized
+from dalisuite.datasets.signatures import impostor, unread
+from dalisuite.formats.records import MAX_PIXELS, Form, as_picture
 from dalisuite.formats.scaling import encoded, scaled_down
 
 # By EXIF orientation.
@@ -33,11 +33,12 @@ _START_OF_SCAN = 0xDA
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _HUFFMAN_FRAMES = (0xC0, 0xC1, 0xC2)
 _MAX_JPEG_SIDE = 65_500
+_CAMERA_RAW = (".dng", ".cr2", ".cr3", ".nef", ".arw")
 _TOO_MANY_PIXELS = f"is past the limit of {MAX_PIXELS:,} pixels; scale it down"
 
 
 class Stored(NamedTuple):
-    image: bytes | np.ndarray
+    image: ImageData
     size: tuple[int, ...]
     levels: depth.Levels | None = None
 
@@ -64,12 +65,14 @@ def formats() -> tuple[str, ...]:
     return (*common, "JPEG2000", "PPM", "ICO", "PSD", "QOI", "PCX", "SGI", "DDS", "SUN", "TGA")
 
 
-def content(image: places.Place | bytes | np.ndarray | BadSample) -> bytes | np.ndarray:
+def content(image: ImageField) -> ImageData:
     """What a sample's image field stands for."""
     if isinstance(image, BadSample):
         raise image
-    if isinstance(image, (bytes, np.ndarray)):
+    if isinstance(image, ImageData):
         return image
+    if image.name.lower().endswith(_CAMERA_RAW):  # Pillow would read a small preview
+        raise BadSample("is a camera's raw file; export it as JPEG, PNG or TIFF")
     try:
         if places.size(image) > MAX_RECORD_BYTES:
             raise BadSample(f"is past the limit of {MAX_RECORD_BYTES >> 20} MiB; scale it down")
@@ -80,10 +83,10 @@ def content(image: places.Place | bytes | np.ndarray | BadSample) -> bytes | np.
         raise BadSample("cannot be read ({})", error.strerror) from None
 
 
-def open_image(data: bytes | np.ndarray) -> Image.Image:
+def open_image(data: ImageData) -> Image.Image:
     """Read no more than the header."""
     if isinstance(data, np.ndarray):
-        return depth.from_pixels(data.astype(np.uint8, copy=False))
+        return as_picture(data.astype(np.uint8, copy=False))
     try:
         image = Image.open(io.BytesIO(data), formats=formats())
     except Image.DecompressionBombError:
@@ -111,9 +114,7 @@ def _undecodable(data: bytes, error: Exception) -> BadSample:
     )
 
 
-def decode(
-    data: bytes | np.ndarray, least: int | None = None, bit_depth: int | None = None
-) -> Decoded:
+def decode(data: ImageData, least: int | None = None, bit_depth: int | None = None) -> Decoded:
     """A JPEG is decoded at a smaller scale, if its sides then still have `least` pixels."""
     levels = None
     if isinstance(data, np.ndarray):
@@ -163,12 +164,15 @@ def is_in_form(image: object, form: Form) -> bool:
         and image.dtype == np.uint8
         and form.encoding == "raw"
         and image.shape[2] == (form.channels or 1)
-        and form.size in (None, image.shape[:2])
-        and min(image.shape[:2]) <= (form.shorter_side or MAX_PIXELS)
+        and _keeps_size(image.shape[:2], form)
     )
 
 
-def clean(data: bytes | np.ndarray, form: Form) -> Stored:
+def _keeps_size(size: tuple[int, ...], form: Form) -> bool:
+    return form.size in (None, size) and min(size) <= (form.shorter_side or MAX_PIXELS)
+
+
+def clean(data: ImageData, form: Form) -> Stored:
     if isinstance(data, np.ndarray) and is_in_form(data, form):
         return Stored(data, data.shape[:2])
 
@@ -200,6 +204,5 @@ def _size_if_kept(data: bytes, mode: str, form: Form) -> tuple[int, int] | None:
         return None
     header = open_image(data)
     size = header.height, header.width
-    fits = form.size in (None, size) and min(size) <= (form.shorter_side or MAX_PIXELS)
-    is_jpeg = header.format in ("JPEG", "MPO") and header.mode == mode
-    return size if fits and is_jpeg and decode(data, least=1).is_plain_jpeg else None
+    fits = header.format in ("JPEG", "MPO") and header.mode == mode and _keeps_size(size, form)
+    return size if fits and decode(data, least=1).is_plain_jpeg else None

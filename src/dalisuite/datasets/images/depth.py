@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from dalisuite.datasets.samples import BadSample
+from dalisuite.formats.records import as_picture
 
 _BITS_PER_SAMPLE, _PHOTOMETRIC = 258, 262  # TIFF tags
 _CODESTREAM, _COMPONENTS_AT = b"\xff\x4f\xff\x51", 40  # of JPEG 2000
@@ -41,10 +42,6 @@ def eight_bits(values: np.ndarray, white: float) -> tuple[np.ndarray, Levels]:
     return scaled.astype(np.uint8), Levels(low / white, high / white)
 
 
-def from_pixels(pixels: np.ndarray) -> Image.Image:
-    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-
-
 def load(image: Image.Image, data: bytes, bits: int | None) -> tuple[Image.Image, Levels | None]:
     """Load `image`, which was opened from `data`, with 8 bits. `bits` is its true depth."""
     other_half = _other_half(image, data)
@@ -55,8 +52,8 @@ def load(image: Image.Image, data: bytes, bits: int | None) -> tuple[Image.Image
     elif other_half:
         high, low = np.asarray(image), np.asarray(other_half)
         pixels, levels = eight_bits(high.astype(np.uint16) << 8 | low, 2 ** (bits or 16) - 1)
-        shallow = from_pixels(pixels) if bits else image
-    elif image.format == "JPEG2000" and (shallower := with_eight_bits(data)):
+        shallow = as_picture(pixels) if bits else image
+    elif image.format == "JPEG2000" and (shallower := _with_eight_bits(data)):
         # Pillow rounds the brightest values up to 256, and so to 0.
         pixels, rough = np.asarray(image), np.asarray(Image.open(io.BytesIO(shallower)))
         pixels = np.where((pixels == 0) & (rough > 128), np.uint8(255), pixels)
@@ -76,7 +73,7 @@ def _grey(image: Image.Image, bits: int | None) -> tuple[Image.Image, Levels]:
     if tags.get(_PHOTOMETRIC) == 0:  # 0 is white, which Pillow undoes only up to 8 bits
         values = white - values
     pixels, levels = eight_bits(values[..., None], white)
-    grey = from_pixels(pixels)
+    grey = as_picture(pixels)
     if isinstance(clear := image.info.get("transparency"), int):
         grey.putalpha(Image.fromarray(values != clear))
     return grey, levels
@@ -101,7 +98,7 @@ def _other_half(image: Image.Image, data: bytes) -> Image.Image | None:
     return twin
 
 
-def with_eight_bits(jpeg2000: bytes) -> bytes | None:
+def _with_eight_bits(jpeg2000: bytes) -> bytes | None:
     """A deep colour JPEG 2000 that states 8 bits. It decodes too coarsely, but never wraps."""
     start = jpeg2000.find(_CODESTREAM) + _COMPONENTS_AT
     if start < _COMPONENTS_AT or len(jpeg2000) < start + 2:

@@ -3,20 +3,24 @@
 import dataclasses
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 
 from dalisuite.common.text import some
 from dalisuite.datasets.archives import guessed_names, real_path
-from dalisuite.datasets.kinds import impostor, starts_like_image
 from dalisuite.datasets.limits import MAX_DEPTH
 from dalisuite.datasets.names import as_text, named_like_image, natural_order
 from dalisuite.datasets.origins import ORIGINS
 from dalisuite.datasets.places import Place, children, names_in, read
-from dalisuite.datasets.samples import Sample, Samples, Source
+from dalisuite.datasets.samples import Sample, Samples, Source, image_files
+from dalisuite.datasets.signatures import impostor, starts_like_image
 from dalisuite.datasets.sources import splits, webdataset
 from dalisuite.datasets.sources.locating import too_deep
 from dalisuite.datasets.spec import DatasetSpec
 from dalisuite.errors import InputError
+from dalisuite.formats.findings import Finding, fault, warning
+
+Order = Callable[[list[str]], list[str]]
 
 _hints_split = re.compile("train|test|val", re.I).search
 _LABELS_SAMPLED = 64
@@ -33,9 +37,7 @@ def is_image(file: Place) -> bool:
     return starts_like_image(start) or bool("." not in file.name and start and impostor(start))
 
 
-def _walk(
-    folder: Place, prefix: str, above: list[str], order: Callable[[list[str]], list[str]]
-) -> Iterator[tuple[str, Place]]:
+def _walk(folder: Place, above: list[str], order: Order) -> Iterator[Place]:
     if len(above) > MAX_DEPTH:
         raise too_deep(folder.parents[MAX_DEPTH - 1])
     names = names_in(folder)
@@ -44,45 +46,37 @@ def _walk(
         return
     for name in order(names):
         if (child := folder / name).is_dir():
-            yield from _walk(child, f"{prefix}/{name}", [*above, real], order)
+            yield from _walk(child, [*above, real], order)
         elif named_like_image(name) or is_image(child):
-            yield f"{prefix}/{name}", child
+            yield child
 
 
-def images_below(
-    folder: Place, prefix: str = "", order: Callable[[list[str]], list[str]] = natural_order
-) -> Iterator[tuple[str, Place]]:
-    """Each image, after its path from `prefix` on."""
-    above = real_path(folder.parent) if folder.name else ""
-    return _walk(folder, prefix or folder.name, [above], order)
+def images_below(folder: Place, order: Order = natural_order) -> Iterator[Place]:
+    return _walk(folder, [real_path(folder.parent) if folder.name else ""], order)
 
 
 def holds_images(folder: Place) -> bool:
     return any(images_below(folder, order=sorted))
 
 
-def _count(folder: Place) -> int:
-    """By names alone where they tell, which is far quicker than a second walk."""
-    names = names_in(folder)
-    others = [folder / name for name in names if not named_like_image(name)]
-    below = (sum(1 for _ in images_below(one)) if one.is_dir() else is_image(one) for one in others)
-    return len(names) - len(others) + sum(below)
+def _of_files(name: str, samples: Callable[[], Samples]) -> Source:
+    def count() -> int:
+        return sum(1 for _ in samples())
+
+    return Source(name, samples, lambda: image_files(samples()), count, is_folders=True)
 
 
-def open_folders(name: str, classes: Iterable[tuple[str, Place]]) -> Source:
-    """Each folder comes after its path, whose first name is the class."""
-    folders = list(classes)
+def open_folders(name: str, folders: list[Place], are_splits: bool = False) -> Source:
+    """Each folder is a class. One that is a split, as `cat/train` is, lies in its class."""
 
     def samples() -> Samples:
-        for path, folder in folders:
-            label = as_text(path.partition("/")[0])
-            for origin, file in images_below(folder, path):
-                yield Sample(origin, label, file)
+        for folder in folders:
+            own = folder.parent if are_splits else folder
+            label, start, above = as_text(own.name), own.name, str(own)
+            for file in images_below(folder):
+                yield Sample(start + str(file).removeprefix(above), label, file)
 
-    def files() -> Iterator[Place]:
-        return (file for _, folder in folders for _, file in images_below(folder))
-
-    return Source(name, samples, files, lambda: sum(_count(folder) for _, folder in folders))
+    return _of_files(name, samples)
 
 
 def open_images(name: str, files: list[Place]) -> Source:
@@ -93,7 +87,7 @@ def open_images(name: str, files: list[Place]) -> Source:
             folder = file.parent.name or "."
             yield Sample(f"{folder}/{file.name}", as_text(folder), file)
 
-    return Source(name, samples, lambda: files, lambda: len(files))
+    return _of_files(name, samples)
 
 
 def loose(name: str, images: list[Place], spec: DatasetSpec) -> Source:
@@ -117,7 +111,7 @@ def _other_labels(name: str, classes: list[Place], spec: DatasetSpec) -> InputEr
     """Why these folders are no classes, if labels beside their images say otherwise."""
     labels: dict[str, Place] = {}
     for folder in classes:
-        below = (file for _, file in images_below(folder, order=sorted))
+        below = images_below(folder, order=sorted)
         if (first := next(below, None)) is None or webdataset.label_beside(first, spec) is None:
             return None
         images = [first, *below]
@@ -128,44 +122,52 @@ def _other_labels(name: str, classes: list[Place], spec: DatasetSpec) -> InputEr
     return None
 
 
-def left_out(name: str, images: list[Place]) -> list[str]:
-    causes = {
-        "which no class folder holds": [file.name for file in images if file.exists()],
-        "a link to nothing (for a tar, use `tar --dereference`)": [
-            file.name for file in images if not file.exists()
-        ],
-    }
-    return [f"{name}: leaving out {some(names)}, {why}" for why, names in causes.items() if names]
+class Listing:
+    """What a folder holds, or what a glob matches."""
 
+    def __init__(self, name: str, places: list[Place]) -> None:
+        self.name = name
+        self.subfolders = [place for place in places if place.is_dir()]
+        self.files = [place for place in places if not place.is_dir()]
+        self.classes = list(filter(holds_images, self.subfolders))
+        self.images = list(filter(is_image, self.files))
+        self.roles = splits.declared(folder.name for folder in self.subfolders)
 
-def open_classes(
-    name: str, classes: list[Place], subfolders: list[Place], images: list[Place], spec: DatasetSpec
-) -> list[Source]:
-    """`classes` are those `subfolders` that hold images, and `images` lie beside them."""
-    spec.refuse_where(name)
-    remarks = left_out(name, images) + guessed_names(classes)
-    if empty := natural_order(folder.name for folder in set(subfolders) - set(classes)):
-        remarks.append(f"{name}: leaving out the folder {some(empty)}, which holds no image")
-    parts = _split_within(name, classes) if spec.wants_own_split else []
-    parts = parts or [open_folders(name, [(folder.name, folder) for folder in classes])]
-    why = _other_labels(name, classes, spec)
-    return splits.remarked([dataclasses.replace(part, unlabelled=why) for part in parts], *remarks)
+    def left_out(self, case: str, places: list[Place]) -> list[Finding]:
+        names = [place.name for place in places]
+        found = fault if case == "link" else warning  # it may have been a class
+        finding = found("left-out", case, source=self.name, names=some(names), count=len(names))
+        return [finding] if names else []
+
+    def beside_classes(self) -> list[Finding]:
+        loose = self.left_out("loose", [file for file in self.images if file.exists()])
+        return loose + self.left_out("link", [file for file in self.images if not file.exists()])
+
+    def open_classes(self, spec: DatasetSpec) -> list[Source]:
+        name, classes = self.name, self.classes
+        findings = self.beside_classes() + guessed_names(classes)
+        findings += self.left_out("empty", sorted(set(self.subfolders).difference(classes)))
+        parts = _split_within(name, classes) or [open_folders(name, classes)]
+        why = None if spec.format else _other_labels(name, classes, spec)
+        return splits.noted(
+            [dataclasses.replace(part, unlabelled=why) for part in parts], *findings
+        )
 
 
 def _split_within(name: str, classes: list[Place]) -> list[Source]:
     """A part for each split, if every class holds nothing but splits, as in `cat/train`."""
-    paths: dict[str, list[tuple[str, Place]]] = {}
+    by_role = defaultdict(list)
     for folder in classes:
         if not (roles := splits.declared(filter(_hints_split, names_in(folder)))):
             return []
         for child in children(folder):
             if child.is_dir() and child.name in roles:
-                paths.setdefault(roles[child.name], []).append(
-                    (f"{folder.name}/{child.name}", child)
-                )
+                by_role[roles[child.name]].append(child)
             elif child.is_dir() or is_image(child):
                 return []
     return [
-        dataclasses.replace(open_folders(f"{name}/*/{found[0][1].name}", found), split=role)
-        for role, found in paths.items()
+        dataclasses.replace(
+            open_folders(f"{name}/*/{found[0].name}", found, are_splits=True), split=role
+        )
+        for role, found in by_role.items()
     ]

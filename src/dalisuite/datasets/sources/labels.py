@@ -5,7 +5,7 @@ import itertools
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 from dalisuite.common.text import some
@@ -14,11 +14,14 @@ from dalisuite.datasets.samples import BadSample, NoLabel
 # What spreadsheets, R and pandas write into a cell that has no value.
 _NO_VALUE = re.compile(r"|na|n/a|nan|null|<na>|-|[+-]?inf(inity)?|#n/a|#[a-z/0]+[!?]", re.I)
 _NUMBER = re.compile(r"[+-]?(\d{1,30}([.,]\d*)?|\.\d+)(e[+-]?\d{1,2})?", re.I | re.A)
+_PUNCTUATION = re.compile(r"""<[^<>]*>|&\w+;|[\s_.,:;!?*'"`()\[\]\u200b\ufeff]|-(?!$)""")
 _MARKS = {"1": True, "true": True, "0": False, "false": False}
 
 
 def class_name(label: object) -> str | BadSample:
     """`3`, `3.0` and `" 3 "` are all the class `3`."""
+    if isinstance(label, BadSample):
+        return label
     if isinstance(label, list) and len(label) == 1:
         label = label[0]
     if isinstance(label, bytes):
@@ -54,6 +57,21 @@ def _parse(label: str) -> str | BadSample:
     return str(int(number))
 
 
+def comparable(value: object) -> str:
+    """A cell or a config value in a form where `1`, `1.0` and `"1"` are equal, as is `TRUE`."""
+    name = class_name(value)
+    if isinstance(name, BadSample):
+        return "" if value is None else str(value).strip()
+    return name.lower() if name.lower() in ("true", "false") else name
+
+
+def chosen_names(values: Iterable[object], declared: list[str] | None) -> set[str]:
+    """The values of `classes` or `where`, in which a number may stand for a declared name."""
+    numbered = {str(number): comparable(name) for number, name in enumerate(declared or [])}
+    known = set(numbered.values())
+    return {name if name in known else numbered.get(name, name) for name in map(comparable, values)}
+
+
 def declared_name(label: object, classes: list[str] | None) -> str | BadSample:
     """Like `class_name`, for a source whose numbers stand for the names that it declares."""
     name = class_name(label)
@@ -83,11 +101,15 @@ def mark(cell: str) -> bool | None:
 
 
 def lookalikes(classes: list[str]) -> list[list[str]]:
-    """Groups of names that differ only in case, width, punctuation, markup or leading zeros."""
+    """Groups of names that differ only in case, width, punctuation, markup or leading zeros.
+
+    `a` and `A`, `C` and `C++`, and `1-10` and `11-0` do not.
+    """
     groups = defaultdict(list)
     for name in classes:
-        plain = unicodedata.normalize("NFKC", name).casefold()
-        groups[re.sub(r"<[^<>]*>|&\w+;|[\W_]", "", plain).lstrip("0") or plain[-1:]].append(name)
+        plain = unicodedata.normalize("NFKC", name.casefold() if name[1:] else name)
+        numbered = re.sub(r"0*(\d+)", r"\1#", plain)
+        groups[_PUNCTUATION.sub("", numbered) or name].append(name)
     return [group for group in groups.values() if len(group) > 1]
 
 

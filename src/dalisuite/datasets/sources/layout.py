@@ -3,19 +3,14 @@
 import itertools
 import re
 from collections import Counter
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from dalisuite.datasets.names import (
     column_key,
-    named_like_image,
     names_images,
     names_labels,
 )
-from dalisuite.datasets.places import Place
-from dalisuite.datasets.sources import columns
-from dalisuite.datasets.sources.labels import mark
-from dalisuite.datasets.sources.links import Links
-from dalisuite.datasets.sources.rows import (
+from dalisuite.datasets.sources.dialects import (
     DIALECTS,
     Dialect,
     QuoteError,
@@ -24,8 +19,8 @@ from dalisuite.datasets.sources.rows import (
     path_first,
     words,
 )
-from dalisuite.datasets.sources.splits import role_of
-from dalisuite.datasets.sources.text import Text
+from dalisuite.datasets.sources.links import Links
+from dalisuite.datasets.sources.text_files import Text
 from dalisuite.datasets.spec import DatasetSpec
 from dalisuite.errors import InputError
 
@@ -34,24 +29,14 @@ _LONGEST_SAMPLE = 10_000
 _PIXELS = re.compile(r"(?:[\s,;\"][-+]?\d[\d.]*(?:e[-+]?\d+)?){60}")
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     dialect: Dialect
-    first_line: int
-    header: list[str] | None
+    header: Row | None
     names: list[str]
-    conditions: columns.Conditions
-    image: int
-    labels: list[int]
-    """One column, several that are one-hot, or none."""
-    unlabelled: InputError | None
-    splits: dict[int, str]
-    """The columns that may declare splits."""
-
-
-def _likeness(cell: str, links: Links) -> int:
-    """2 for a file that exists, 1 for a name like an image's, and otherwise 0."""
-    return 2 if any(not file.is_dir() for file in links.find(cell)) else int(named_like_image(cell))
+    above: list[Row]
+    """The rows above the first that names an image."""
+    body: list[Row]
+    """The first rows from there on."""
 
 
 def _rows(dialect: Dialect, lines: list[str]) -> list[Row]:
@@ -76,8 +61,8 @@ def _fit(lines: list[str], links: Links) -> Dialect:
     def rating(dialect: Dialect) -> int:
         total = 0
         for row in tried[dialect]:
-            likeness = max(_likeness(cell, links) for cell in row.cells)
-            total += 2 * likeness + (likeness > 0 and len(row.cells) > 1)
+            best = max(links.likeness(cell) for cell in row.cells)
+            total += 2 * best + (best > 0 and len(row.cells) > 1)
         return total
 
     return max(tried, key=rating)
@@ -103,55 +88,22 @@ def find_layout(text: Text, links: Links, spec: DatasetSpec) -> Layout:
     width = Counter(len(row.cells) for row in body).most_common(1)[0][0]
     known = [row for row in above if _is_known_header(row, spec)]
     header = known[-1] if known else _unknown_header(above, body, width)
-    names = _names(header, body, width, links)
-    conditions = columns.conditions(names, spec, text.file)
-    image = _image_column(names, body, links, spec, text.file)
-    splits = {
-        index: name
-        for index, name in enumerate(names)
-        if index != image
-        and not names_labels(name)
-        and (
-            columns.names_splits(name)
-            or (width > 2 and all(role_of(row.cell(index)) for row in body))
-        )
-    }
-    others = [index for index in range(len(names)) if index != image]
-    # A column such as `mode` holds the labels if nothing else can, and it names no split.
-    declaring = {index for index in splits if len(others) > 1 or role_of(body[0].cell(index))}
-    others = [
-        index
-        for index in others
-        if names_labels(names[index]) or index not in declaring | conditions.keys()
-    ]
-    labels, unlabelled = _label_columns(names, others, body, header, spec, text.file)
-
-    # A faulty first row names no image either, but it must not pass for a title.
-    values = {row.cell(index) for row in body for index in labels} - {""}
-    faulty = [row.line for row in above if any(row.cell(index) in values for index in labels)]
-    first_line = header.line + 1 if header else min([body[0].line, *faulty])
-    cells = header.cells if header else None
-    splits = {index: name for index, name in splits.items() if index not in labels}
-    return Layout(dialect, first_line, cells, names, conditions, image, labels, unlabelled, splits)
+    return Layout(dialect, header, _names(header, body, width, links), above, body)
 
 
 def _divide(rows: list[Row], links: Links) -> tuple[list[Row], list[Row]]:
     """The rows above the first that names an image, and the rest less their comments."""
     for index, row in enumerate(rows):
         least = 2 if row.cells[0].startswith("#") else 1
-        if any(_likeness(cell, links) >= least for cell in row.cells):
+        if any(links.likeness(cell) >= least for cell in row.cells):
             rest = [row for row in rows[index + 1 :] if not row.cells[0].startswith("#")]
             return rows[:index], [row, *rest]
     return rows, []
 
 
 def _is_known_header(row: Row, spec: DatasetSpec) -> bool:
-    given = {
-        column_key(str(name))
-        for name in (spec.image_key, spec.label_key, spec.group_key, *spec.where)
-        if name
-    }
-    given -= {name for name in given if name.isdecimal()}
+    keys = (spec.image_key, spec.label_key, spec.group_key, *spec.where)
+    given = {column_key(key) for key in keys if key and not key.isdecimal()}
     return len(row.cells) > 1 and any(
         names_images(cell) or names_labels(cell) or column_key(cell) in given for cell in row.cells
     )
@@ -180,42 +132,8 @@ def _names(header: Row | None, body: list[Row], width: int, links: Links) -> lis
     """A name for each column. One that has none goes by its number, from 1."""
     cells = header.cells if header else []
     if len(cells) == width - 1 and any(
-        names_images(cell) and _likeness(body[0].cell(index + 1), links)
+        names_images(cell) and links.likeness(body[0].cell(index + 1))
         for index, cell in enumerate(cells)
     ):
         cells = ["", *cells]  # R writes row names, and no heading for them
     return [cell or str(number) for number, cell in enumerate(cells or [""] * max(width, 2), 1)]
-
-
-def _image_column(
-    names: list[str], body: list[Row], links: Links, spec: DatasetSpec, file: Place
-) -> int:
-    cells = [{row.cell(index) for row in body} for index in range(len(names))]
-    likeness = [max(_likeness(cell, links) for cell in column) for column in cells]
-    paths = [index for index in range(len(names)) if likeness[index] == max(likeness)]
-    if links.bare:  # the label 1 would fit `1.jpg` as well
-        paths = [index for index in paths if not names_labels(names[index])] or paths
-        most = max(len(cells[index]) for index in paths)
-        paths = [index for index in paths if len(cells[index]) == most]
-    return columns.image_column(names, paths, spec, file)
-
-
-def _label_columns(
-    names: list[str],
-    others: list[int],
-    body: list[Row],
-    header: Row | None,
-    spec: DatasetSpec,
-    file: Place,
-) -> tuple[list[int], InputError | None]:
-    named = [index for index in others if names_labels(names[index])]
-    filled = [index for index in others if index in named or any(row.cell(index) for row in body)]
-    cells = {index: [mark(row.cell(index)) for row in body] for index in others}
-    marks = [index for index in others if cells[index].count(None) <= len(body) / 4]
-    single = sum(row.count(True) == 1 for row in zip(*map(cells.__getitem__, marks), strict=True))
-    headed = header and len(set(marks) & set(filled)) > 1 and not (named or spec.label_key)
-    # Flags such as `blurred` beside a column of labels mark some rows, but not nearly all once.
-    if headed and (single >= 0.9 * len(body) or set(filled) <= set(marks)):
-        return marks, None
-    label, unlabelled = columns.label_column(names, filled, spec, file)
-    return ([] if label is None else [label]), unlabelled

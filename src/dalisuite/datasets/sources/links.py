@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from dalisuite.common.text import some
-from dalisuite.datasets.archives import archive_of, as_folder
-from dalisuite.datasets.names import as_text, named_like_image
+from dalisuite.datasets.archives import archives_around, as_folder
+from dalisuite.datasets.names import as_text, named_like_image, names_labels
 from dalisuite.datasets.places import Place, names_in
 from dalisuite.datasets.samples import BadSample
 from dalisuite.datasets.sources.locating import locate
@@ -40,7 +40,7 @@ class Links:
         )
         self._folders: list[Place] = []
         """Where the images are, if not at the root itself."""
-        self.bare = False
+        self._bare = False
         """Whether names lack their extension."""
         self._buckets: dict[str, Place] = {}
         self._listings: dict[str, dict[str, list[str]]] = {}
@@ -59,8 +59,8 @@ class Links:
         if self._names_any(cells):
             return
         beside = self._beside()
-        for self.bare in (False, True):
-            if self.bare and self._names_any(cells):
+        for self._bare in (False, True):
+            if self._bare and self._names_any(cells):
                 return
             fits = []
             for name, folder in beside:
@@ -71,10 +71,26 @@ class Links:
             self._folders = own or [folder for _, folder in fits]
             if fits:
                 return
-        self.bare = False
+        self._bare = False
 
     def _names_any(self, cells: Collection[str]) -> bool:
-        return any(not file.is_dir() for cell in cells for file in self.find(cell))
+        return 2 in map(self.likeness, cells)
+
+    def likeness(self, cell: str) -> int:
+        """2 for a file that exists, 1 for a name like an image's, and otherwise 0."""
+        exists = any(not file.is_dir() for file in self.find(cell))
+        return 2 if exists else int(named_like_image(cell))
+
+    def columns_of_paths(self, cells: dict[str, list[str]]) -> list[str]:
+        """The columns whose first cells are most like paths of images."""
+        values = {name: set(column) for name, column in cells.items()}
+        rating = {name: max(map(self.likeness, values[name])) for name in cells}
+        paths = [name for name in cells if rating[name] == max(rating.values())]
+        if self._bare:  # the label 1 would fit `1.jpg` as well
+            paths = [name for name in paths if not names_labels(name)] or paths
+            most = max(len(values[name]) for name in paths)
+            paths = [name for name in paths if len(values[name]) == most]
+        return paths
 
     def _beside(self) -> list[tuple[str, Place]]:
         """The folders and archives in the root, and what alone is in each, as in `train/train`."""
@@ -104,11 +120,10 @@ class Links:
             return path[len(root) :] if path.startswith(root) else "/".join(path.split("/")[-2:])
         return path[:_LONGEST_PATH]
 
-    def spelled(self, path: str, file: Place) -> Place | str:
-        """The file as the fingerprint names it, which keeps the `./` that `Path` drops."""
-        if isinstance(file, Path) and not self._folders and self._root / path == file:
-            return os.path.join(self._root, path).removeprefix("./")  # type: ignore[arg-type]
-        return file
+    def folder_of(self, path: str) -> str:
+        """The folder of the image that a cell names."""
+        path = self.follow(path)[0] if self._folders else path.replace("\\", "/")
+        return path.removeprefix("./").rpartition("/")[0]
 
     def follow(self, path: str) -> tuple[str, Place | BadSample]:
         """The path as the origins keep it, and its file."""
@@ -123,7 +138,7 @@ class Links:
             return shown, BadSample("fits {} files", len(found), hint=hint)
         if not found:
             return shown, BadSample("does not exist", hint=self.hint)
-        if self._folders or self.bare:
+        if self._folders or self._bare:
             shown = self.shown(str(found[0]).removeprefix(f"{self._root}/"))
         return shown, found[0]
 
@@ -131,12 +146,12 @@ class Links:
         if not path or len(path) > _LONGEST_PATH or "\0" in path:
             return []
         if "://" in path:
-            return [] if archive_of(self._root) else self._on_s3(path)
+            return [] if archives_around(self._root) else self._on_s3(path)
         return [file for root in self._folders or [self._root] for file in self._from(root, path)]
 
     def _from(self, root: Place, path: str) -> list[Place]:
         file = root / (os.path.expanduser(path) if isinstance(root, Path) else path)
-        if _exists(file) and not (self.bare and file.is_dir()):
+        if _exists(file) and not (self._bare and file.is_dir()):
             return [file]
         path = path.replace("\\", "/")
         if not _WINDOWS_ROOT.match(path):
@@ -164,7 +179,7 @@ class Links:
     def _below(self, place: Place, path: str) -> list[Place]:
         names = [name for name in path.split("/") if name]
         for left, name in enumerate(names, 1 - len(names)):
-            if self.bare and not left:
+            if self._bare and not left:
                 alike = self._listing(place).get(_folded(name) + "/", [])
                 if alike:
                     return [place / one for one in sorted(alike)]

@@ -29,6 +29,12 @@ def locate(text: str, spec: DatasetSpec) -> Place:
     return _through_archives(place, spec)
 
 
+def named_places(spec: DatasetSpec) -> list[Place]:
+    """What `train` and `test` name."""
+    named = [locate(text, spec) for text in (spec.train, spec.test) if text]
+    return [match for place in named for match in ([place] if place.exists() else matches(place))]
+
+
 def _through_archives(place: Place, spec: DatasetSpec) -> Place:
     if not place.exists():
         for parent in place.parents:

@@ -1,63 +1,112 @@
-"""Choose among a source's samples: by column, by class and by position."""
+"""Choose among a source's samples, and apply the keys that hold for every format."""
 
 import itertools
+import re
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
+
+import numpy as np
 
 from dalisuite.common.text import suggestion
 from dalisuite.datasets.names import natural_order
-from dalisuite.datasets.samples import BadSample, Sample, Source
-from dalisuite.datasets.sources.labels import class_name
+from dalisuite.datasets.samples import BadSample, Group, Sample, Samples, Source
+from dalisuite.datasets.sources.labels import chosen_names, comparable
 from dalisuite.datasets.spec import DatasetSpec
 from dalisuite.errors import InputError
+from dalisuite.formats.findings import Finding, fault
 
 
-def comparable(value: object) -> str:
-    """A cell or a config value in a form where `1`, `1.0` and `"1"` are equal, as is `TRUE`."""
-    name = class_name(value)
-    if isinstance(name, BadSample):
-        return "" if value is None else str(value).strip()
-    return name.lower() if name.lower() in ("true", "false") else name
+class Selection:
+    def __init__(self, spec: DatasetSpec, train: Source) -> None:
+        self.spec = spec
+        self._classes = chosen_names(spec.classes or [], train.classes)
+        self._stop = spec.truncate_at and spec.skip_first + spec.truncate_at
+        self.lost: dict[str, Finding] = {}
+        """By source, that `skip_first` and `truncate_at` leave nothing of a class."""
+        if self._classes:
+            self._check_classes(train)
 
+    def keeps(self, label: str | BadSample) -> bool:
+        return (
+            not self._classes or isinstance(label, BadSample) or comparable(label) in self._classes
+        )
 
-def wanted_classes(spec: DatasetSpec, declared: list[str] | None) -> set[str] | None:
-    """The names that `classes` keeps. A number may stand for a declared name."""
-    if spec.classes is None:
-        return None
-    names = {comparable(name) for name in spec.classes}
-    if declared:
-        numbered = {str(number): comparable(name) for number, name in enumerate(declared)}
-        known = set(numbered.values())
-        names = {name if name in known else numbered.get(name, name) for name in names}
-    return names
+    def of(self, source: Source) -> Samples:
+        with closing(source.samples()) as samples:
+            chosen: Iterator[Sample] = (sample for sample in samples if self.keeps(sample.label))
+            if self._stop or self.spec.skip_first:
+                chosen = self._window(source, _in_turns(chosen) if source.is_folders else chosen)
+            if self.spec.channel_order == "bgr":
+                chosen = map(from_bgr, chosen)
+            if self.spec.group_column or self.spec.group_pattern:
+                chosen = map(self._grouped, chosen)
+            yield from chosen
 
+    def count(self, source: Source) -> int:
+        return len(range(source.count())[self.spec.skip_first : self._stop])
 
-@contextmanager
-def selected(
-    source: Source, spec: DatasetSpec, wanted: set[str] | None
-) -> Iterator[Iterator[Sample]]:
-    stop = None if spec.truncate_at is None else spec.skip_first + spec.truncate_at
-    with closing(source.samples()) as samples:
-        kept = samples if wanted is None else _of_classes(samples, wanted)
-        yield itertools.islice(kept, spec.skip_first, stop)
-
-
-def _of_classes(samples: Iterator[Sample], wanted: set[str]) -> Iterator[Sample]:
-    for sample in samples:
-        if isinstance(sample.label, BadSample) or comparable(sample.label) in wanted:
+    def _window(self, source: Source, samples: Iterator[Sample]) -> Iterator[Sample]:
+        skipped = {sample.label for sample in itertools.islice(samples, self.spec.skip_first)}
+        labels = []
+        for sample in itertools.islice(samples, self.spec.truncate_at):
+            labels.append(sample.label)
             yield sample
+        kept, runs = set(labels), sum(1 for _ in itertools.groupby(labels))
+        # A shuffled source is not read to its end: what it lacks by then is chance.
+        is_sorted = runs <= max(len(kept), len(labels) / 4)
+        later = (sample.label for sample in samples) if is_sorted else ()
+        for label in itertools.chain(sorted(skipped, key=str), later):
+            if isinstance(label, str) and label not in kept:
+                self.lost[source.name] = fault(
+                    "lost-classes", "window", source=source.name, name=label
+                )
+                return
 
+    def _grouped(self, sample: Sample) -> Sample:
+        """A sample without the group that the keys ask for is bad."""
+        if isinstance(sample.label, BadSample):
+            return sample
+        if self.spec.group_pattern:
+            if (found := re.search(self.spec.group_pattern, sample.path)) and found[1]:
+                return sample._replace(group=Group(found[1]))
+            problem = BadSample("has a path in which `group_pattern` finds no group")
+        elif not sample.group:
+            raise InputError(
+                f"{sample.origin} has no columns for `group_key`; take the group from its path "
+                "with `group_pattern`"
+            )
+        elif sample.group.name:
+            return sample._replace(group=Group(sample.group.name))
+        else:
+            problem = BadSample("has no group in the column {!r}", self.spec.group_key)
+        return sample._replace(label=problem)
 
-def check_classes(source: Source, wanted: set[str]) -> None:
-    """Refuse a name that the source does not have, since it is likely a typing error."""
-    seen = set()
-    with closing(source.samples()) as samples:
-        for sample in samples:
+    def _check_classes(self, source: Source) -> None:
+        """Refuse a name that the source does not have, since it is likely a typing error."""
+        seen = set()
+        for sample in source.samples():
             if isinstance(sample.label, str):
                 seen.add(comparable(sample.label))
-                if wanted <= seen:
+                if self._classes <= seen:
                     return
-    if seen:
-        missing = natural_order(wanted - seen)
-        hint = suggestion(missing[0], natural_order(seen))
-        raise InputError(f"{source.name} has no class {missing[0]!r}; {hint}")
+        if seen:
+            missing = natural_order(self._classes - seen)[0]
+            hint = suggestion(missing, natural_order(seen))
+            raise InputError(f"{source.name} has no class {missing!r}; {hint}")
+
+
+def _in_turns(samples: Iterator[Sample]) -> Iterator[Sample]:
+    """Each class spread evenly over the order, so that any stretch has the mix of the whole."""
+    classes = defaultdict(list)
+    for sample in samples:
+        classes[sample.label].append(sample)
+    placed = [(n / len(own), one) for own in classes.values() for n, one in enumerate(own)]
+    return (sample for _, sample in sorted(placed, key=lambda pair: pair[0]))
+
+
+def from_bgr(sample: Sample) -> Sample:
+    """Only raw pixels can have that order."""
+    if isinstance(pixels := sample.image, np.ndarray) and pixels.shape[2] >= 3:
+        return sample._replace(image=pixels[..., [2, 1, 0, 3][: pixels.shape[2]]])
+    return sample

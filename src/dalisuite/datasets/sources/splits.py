@@ -6,11 +6,12 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 
 from dalisuite.common.text import some
+from dalisuite.datasets.names import column_key
 from dalisuite.datasets.samples import NoLabel, Samples, Source
 from dalisuite.errors import InputError
+from dalisuite.formats.findings import Finding, warning
 
 ROLES = {
     "train": "train|training",
@@ -25,6 +26,10 @@ _ROLE = re.compile(
     "(?:" + "|".join(f"(?P<{role}>{words})" for role, words in ROLES.items()) + f")(?:{_FILLER})?"
 )
 _WORD = re.compile(r"[tT]10[kK]|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_SURELY_SPLIT = re.compile(r"(data|dataset|image)?(split|partition|subset)s?(name|type)?")
+_MAYBE_SPLIT = re.compile(r"(data|image)?set(name|type)?|usage|phase|mode|stage|fold|traintest\w*")
+_FLAG = re.compile(r"is(train|val|test)(?:ing|id|idation)?(?:image|set)?")
+_YES, _NO = {"1", "true", "yes"}, {"0", "false", "no"}
 _LABELS_SAMPLED = 256
 
 
@@ -42,6 +47,24 @@ def _parse(name: str) -> tuple[str | None, str]:
 
 def role_of(name: str) -> str | None:
     return _parse(name)[0]
+
+
+def names_splits(column: str) -> bool:
+    return any(name.fullmatch(column_key(column)) for name in (_SURELY_SPLIT, _MAYBE_SPLIT, _FLAG))
+
+
+def surely_names_splits(column: str) -> bool:
+    return _SURELY_SPLIT.fullmatch(column_key(column)) is not None
+
+
+def role_in(column: str, value: str) -> str | None:
+    """Of a cell, which may be a flag under a heading such as `is_valid`."""
+    flag = _FLAG.fullmatch(column_key(column))
+    if not flag or value.lower() not in _YES | _NO:
+        return role_of(value)
+    if value.lower() in _YES:
+        return role_of(flag[1])
+    return "test" if flag[1] == "train" else "train"
 
 
 def declared(names: Iterable[str]) -> dict[str, str]:
@@ -85,8 +108,14 @@ def tagged(parts: list[Source], role: str | None) -> list[Source]:
     return [dataclasses.replace(part, split=inner and part.split or role) for part in parts]
 
 
-def remarked(parts: list[Source], *remarks: str) -> list[Source]:
-    return [dataclasses.replace(parts[0], remarks=(*parts[0].remarks, *remarks)), *parts[1:]]
+def noted(parts: list[Source], *findings: Finding) -> list[Source]:
+    """Each part gets them, since any may be left out later."""
+    return [dataclasses.replace(part, findings=part.findings + findings) for part in parts]
+
+
+def findings_of(parts: Iterable[Source]) -> tuple[Finding, ...]:
+    """Each once, though several parts may have it."""
+    return tuple({repr(finding): finding for part in parts for finding in part.findings}.values())
 
 
 def joined(name: str, parts: Sequence[Source]) -> Source:
@@ -106,10 +135,9 @@ def joined(name: str, parts: Sequence[Source]) -> Source:
         lambda: (file for part in parts for file in part.files()),
         lambda: sum(part.count() for part in parts),
         parts[0].classes,
-        tuple(remark for part in parts for remark in part.remarks),
+        findings_of(parts),
         unlabelled=next((part.unlabelled for part in parts if part.unlabelled), None),
-        rearranged=any(part.rearranged for part in parts),
-        was_misread=lambda: any(part.was_misread() for part in parts),
+        is_folders=all(part.is_folders for part in parts),
     )
 
 
@@ -118,7 +146,7 @@ def merged(name: str, parts: list[Source], why: str) -> Source:
     roles = {part.split for part in parts}
     if len(roles) > 1:
         listed = some(sorted(role or "others" for role in roles))
-        parts = remarked(parts, f"{name} holds the splits {listed}, which are merged {why}")
+        parts = noted(parts, warning("merged-splits", "parts", source=name, splits=listed, why=why))
     return joined(name, parts)
 
 
@@ -132,29 +160,26 @@ def assigned(name: str, parts: list[Source]) -> dict[str, Source]:
     if "train" not in groups or groups.keys() <= {"train", None}:
         return {"train": merged(name, parts, "since they are no pair of training and test data")}
 
-    def whole(role: str | None) -> Source:
-        return joined(some([part.name for part in groups[role]], 2), groups[role])
-
-    held = [role for role in ("test", "eval", "validation") if role in groups]
-    labelled = [role for role in held if _has_labels(whole(role))]
-    chosen = dict(zip(("train", "test", "validation"), ["train", *labelled], strict=False))
-    sources = {split: whole(role) for split, role in chosen.items()}
-    left = {role: whole(role) for role in groups if role not in chosen.values()}
-    remarks = [
-        f"{name}: leaving out {source.name}, which is no split of training, validation or test data"
-        for role, source in left.items()
-        if (role in labelled or role not in held) and _has_labels(source)
+    wholes = {
+        role: joined(some([part.name for part in group], 2), group)
+        for role, group in groups.items()
+    }
+    held = [role for role in ("test", "eval", "validation") if role in wholes]
+    labelled = [role for role in held if _has_labels(wholes[role])]
+    chosen = zip(("train", "test", "validation"), ["train", *labelled], strict=False)
+    sources = {split: wholes.pop(role) for split, role in chosen}
+    findings = [
+        warning("left-out", "unclear", cause=str(source.unlabelled))
+        if source.is_ambiguous
+        else warning("left-out", "split", source=name, part=source.name)
+        for source in wholes.values()
+        if source.is_ambiguous or _has_labels(source)
     ]
-    remarks += [
-        f"leaving out a split, as {one.unlabelled}" for one in left.values() if one.is_ambiguous
-    ]
-    [train] = remarked([sources["train"]], *remarks)
-    return sources | {"train": dataclasses.replace(train, rearranged=True)}
+    return sources | {"train": noted([sources["train"]], *findings)[0]}
 
 
 def _has_labels(source: Source) -> bool:
     if source.unlabelled:
         return False
-    with closing(source.samples()) as samples:
-        first = itertools.islice(samples, _LABELS_SAMPLED)
-        return not all(isinstance(sample.label, NoLabel) for sample in first)
+    first = itertools.islice(source.samples(), _LABELS_SAMPLED)
+    return not all(isinstance(sample.label, NoLabel) for sample in first)

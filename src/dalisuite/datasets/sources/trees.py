@@ -3,22 +3,19 @@
 import dataclasses
 import itertools
 import re
-from collections.abc import Callable
-from contextlib import closing, suppress
-from dataclasses import dataclass
+from contextlib import suppress
 
 from dalisuite.common.text import some
-from dalisuite.datasets import kinds
 from dalisuite.datasets.archives import as_folder, is_archive
-from dalisuite.datasets.limits import MAX_DEPTH
 from dalisuite.datasets.names import named_like_image
 from dalisuite.datasets.places import Place, children, head, names_in
 from dalisuite.datasets.samples import Source
-from dalisuite.datasets.sources import folders, splits
-from dalisuite.datasets.sources.locating import too_deep
-from dalisuite.datasets.sources.readers import FORMATS, reader_of, refusal
+from dalisuite.datasets.signatures import unread
+from dalisuite.datasets.sources import arrays, folders, readers, splits
+from dalisuite.datasets.sources.readers import FORMATS, shard_format
 from dalisuite.datasets.spec import DatasetSpec
 from dalisuite.errors import InputError
+from dalisuite.formats.findings import fault, warning
 
 _NAMED_LIKE_SHARD = re.compile(r"\.parquet$|\.tfrec|-\d+-of-\d+|ubyte", re.I)
 _NAMED_LIKE_TABLE = re.compile(
@@ -29,93 +26,77 @@ _NO_CLASS = re.compile(r"images?|imgs?|data|all|unknown|none|no.?(class|label)",
 _INDEX_SUFFIXES = (".idx", ".index", ".crc")
 
 
-@dataclass(frozen=True)
-class Request:
-    spec: DatasetSpec
-    labels: Place | None = None
-    """The label file that the user named."""
-    split: str | None = None
-    """The declared split that the place lies in."""
-    depth: int = 0
-
-
-def open_place(place: Place, request: Request) -> list[Source]:
+def open_place(place: Place, spec: DatasetSpec) -> list[Source]:
     """The parts of a file or a folder, each with the split that it is declared to be."""
-    if place.is_dir():
-        return _open_folder(place, request)
-    if reader := reader_of(place, request.spec):
-        if not reader.has_columns:
-            request.spec.refuse_where(place)
-        if not reader.holds_images(place, request.spec):
-            raise InputError(
-                f"{place} holds labels or flat rows; name the images, in the shape (count, height, "
-                "width) or (count, height, width, channels)"
-            )
-        return reader.open(place, request.labels, request.spec)
-    if (inside := as_folder(place, request.spec.text_encoding)) is place:
-        raise refusal(place)
-    return _open_folder(inside, request)
+    if not place.is_dir():
+        if format := readers.format_of(place, spec):
+            return readers.READERS[format](place, spec)
+        if not (place := as_folder(place, spec.text_encoding)).is_dir():
+            raise readers.refusal(place)
+    if (database := place / "data.mdb").exists():
+        return open_place(database, spec)
+    return open_listing(folders.Listing(str(place), children(place)), spec)
 
 
-def _rearranged(parts: list[Source]) -> list[Source]:
-    return [dataclasses.replace(part, rearranged=True) for part in parts]
-
-
-def _open_folder(folder: Place, request: Request) -> list[Source]:
-    if (database := folder / "data.mdb").exists():
-        return open_place(database, request)
-    if request.depth > MAX_DEPTH:
-        raise too_deep(str(folder).rsplit("/", MAX_DEPTH)[0])
-    deeper = dataclasses.replace(request, depth=request.depth + 1)
-    return open_contents(str(folder), children(folder), deeper)
-
-
-def open_contents(name: str, places: list[Place], request: Request) -> list[Source]:
-    subfolders = [place for place in places if place.is_dir()]
-    files = [place for place in places if not place.is_dir()]
-    classes = [folder for folder in subfolders if folders.holds_images(folder)]
-    images = [file for file in files if folders.is_image(file)]
-    others = [file for file in files if not named_like_image(file.name)]
+def open_listing(listing: folders.Listing, spec: DatasetSpec) -> list[Source]:
+    name, subfolders = listing.name, listing.subfolders
+    classes, images = listing.classes, listing.images
+    others = [file for file in listing.files if not named_like_image(file.name)]
     tables = [file for file in others if _NAMED_LIKE_TABLE.fullmatch(file.name)]
     if len(classes) == 1 and not images and not _NO_CLASS.fullmatch(classes[0].name):
         tables = [table for table in tables if table.suffix != ".txt"]  # more likely a note
 
-    if roles := splits.declared(folder.name for folder in subfolders):
-        return _rearranged(_open_splits(name, subfolders, classes, roles, tables, request))
+    if spec.format == "folders":
+        tables = []
+        if len(classes) > 1 and not any(map(_wraps, classes)):  # whatever their names
+            return listing.open_classes(spec)
+    elif spec.format:
+        if found := [file for file in tables if readers.text_format(file) == spec.format]:
+            return _open_tables(name, found, spec)
+        if found := [file for file in others if shard_format(file, spec) == spec.format]:
+            return open_files(name, found, spec)
+        if not listing.roles and (len(subfolders) > 1 or images):
+            return _nothing(name, f"file of `format: {spec.format}`; name the file itself")
+
+    if listing.roles:
+        return _open_splits(listing, tables, spec)
     if len(classes) > 1:
-        return _or_metadata(
-            lambda: folders.open_classes(name, classes, subfolders, images, request.spec),
-            tables,
-            request,
-        )
-    if not classes and (shards := _shards(others, request.spec)):
-        return open_files(name, shards, request)
+        return _or_metadata(listing, tables, spec)
+    if not classes and (shards := _shards(others, spec)):
+        return open_files(name, shards, spec)
     if tables and (classes or images or len(subfolders) != 1):
-        return _open_tables(name, tables, request)
+        return _open_tables(name, tables, spec)
     if classes and not _wraps(classes[0]):
-        if _names_no_class(classes[0].name, request):
-            below = [file for _, file in folders.images_below(classes[0])]
-            return [folders.loose(name, below, request.spec)]
-        return folders.open_classes(name, classes, subfolders, images, request.spec)
+        if _names_no_class(classes[0]):
+            return [folders.loose(name, list(folders.images_below(classes[0])), spec)]
+        return listing.open_classes(spec)
     if classes or (len(subfolders) == 1 and not images):
-        parts = _open_folder((classes or subfolders)[0], request)
-        return _rearranged(splits.remarked(parts, *folders.left_out(name, images)))
+        parts = open_place((classes or subfolders)[0], spec)
+        return splits.noted(parts, *listing.beside_classes())
     if images:
-        return [folders.loose(name, images, request.spec)]
+        return [folders.loose(name, images, spec)]
     if archives := [file for file in others if is_archive(head(file))]:
-        return open_files(name, archives, request)
+        return open_files(name, archives, spec)
     for file in others:
-        if kind := kinds.unread(head(file)):
+        if kind := unread(head(file)):
             raise InputError(f"{name} holds no images, and {file.name} {kind}")
-    found = f"; name one of {some([place.name for place in places])}" if places else ""
-    why = InputError(f"{name} holds no images. A source is {FORMATS}{found}")
-    return [dataclasses.replace(folders.loose(name, [], request.spec), unlabelled=why)]
+    names = [place.name for place in subfolders + listing.files]
+    advice = f"; name one of {some(names)}" if names else ""
+    return _nothing(name, f"images. A source is {FORMATS}{advice}")
 
 
-def _names_no_class(name: str, request: Request) -> bool:
+def _nothing(name: str, lacking: str) -> list[Source]:
+    """It is an error only where labels are needed, and so not in an unused split."""
+    why = InputError(f"{name} holds no {lacking}")
+    return [dataclasses.replace(folders.open_images(name, []), unlabelled=why)]
+
+
+def _names_no_class(folder: Place) -> bool:
     """Unlabelled test images often lie in `test/images`, so that class readers accept them."""
-    is_generic = _NO_CLASS.fullmatch(name) or splits.role_of(name)
-    return splits.is_plain_split(name) or bool(request.split and is_generic)
+    repeats_split = splits.role_of(folder.name) and splits.role_of(folder.parent.name)
+    return bool(
+        repeats_split or splits.is_plain_split(folder.name) or _NO_CLASS.fullmatch(folder.name)
+    )
 
 
 def _wraps(folder: Place) -> bool:
@@ -132,28 +113,24 @@ def _wraps(folder: Place) -> bool:
 
 
 def _shards(files: list[Place], spec: DatasetSpec) -> list[Place]:
-    ranks = {}
+    """WebDataset shards count only if there are no others, and NumPy's arrays after those."""
+    shards, labelled, unlabelled, npy = [], [], [], []
     for file in files:
-        if reader := reader_of(file, spec, shards_only=True):
-            ranks[file] = reader.rank or 0
-        elif _NAMED_LIKE_SHARD.search(file.name) and not is_archive(head(file)):
-            ranks[file] = 0
-    lowest = min(ranks.values(), default=0)
-    shards = [file for file, rank in ranks.items() if rank == lowest]
-    # A tar without labels among WebDataset shards is a test split, or else a fault to report.
-    more = [file for file in files if file not in ranks and file.name.endswith(".tar")]
-    return shards + more if lowest == 1 else shards
+        format = shard_format(file, spec)
+        if format == "webdataset":
+            labelled.append(file)
+        elif format == "numpy":
+            npy.append(file)
+        elif format or (_NAMED_LIKE_SHARD.search(file.name) and not is_archive(head(file))):
+            shards.append(file)
+        elif file.name.endswith(".tar"):  # a test split of a WebDataset, or else a fault to report
+            unlabelled.append(file)
+    return shards or (labelled + unlabelled if labelled else npy)
 
 
-def _open_splits(
-    name: str,
-    subfolders: list[Place],
-    classes: list[Place],
-    roles: dict[str, str],
-    tables: list[Place],
-    request: Request,
-) -> list[Source]:
-    others = [folder.name for folder in classes if folder.name not in roles]
+def _open_splits(listing: folders.Listing, tables: list[Place], spec: DatasetSpec) -> list[Source]:
+    name, roles = listing.name, listing.roles
+    others = [folder for folder in listing.classes if folder.name not in roles]
     spellings = {re.sub(r"\d", "", one) for one, role in roles.items() if role == "train"}
     if len(others) > len(roles) or len(spellings) > 1:
         raise InputError(
@@ -161,21 +138,20 @@ def _open_splits(
             "a source of its own, or rename these if they are classes"
         )
     parts = []
-    for folder in (folder for folder in subfolders if folder.name in roles):
-        role = roles[folder.name]
-        within = dataclasses.replace(request, split=role)
-        found = _open_folder(folder, within)
+    for folder in listing.subfolders:
+        if not (role := roles.get(folder.name)):
+            continue
+        found = open_place(folder, spec)
         if all(part.unlabelled for part in found):
             if own := [table for table in tables if splits.role_of(table.name) == role]:
-                found = _open_tables(name, own, within)
+                found = _open_tables(name, own, spec)
             elif tables and role == "train":
-                return _open_tables(name, tables, request)
+                return _open_tables(name, tables, spec)
         parts += splits.tagged(found, role)
-    remark = f"{name}: leaving out the folder {some(others)}, which is no split"
-    return splits.remarked(parts, remark) if others else parts
+    return splits.noted(parts, *listing.left_out("folder", others))
 
 
-def _open_tables(name: str, tables: list[Place], request: Request) -> list[Source]:
+def _open_tables(name: str, tables: list[Place], spec: DatasetSpec) -> list[Source]:
     chosen = [table for table in tables if splits.role_of(table.name)]
     chosen = chosen if any(splits.role_of(table.name) == "train" for table in chosen) else tables
     roles = [splits.role_of(table.name) for table in chosen]
@@ -183,59 +159,59 @@ def _open_tables(name: str, tables: list[Place], request: Request) -> list[Sourc
         chosen = [table for table in tables if table.name.lower().startswith("metadata.")]
     if not chosen:
         raise InputError(f"{name} has no class folders; name its table, such as {tables[0]}")
-    return open_files(name, chosen, request)
+    return open_files(name, chosen, spec)
 
 
-def _or_metadata(
-    by_folder: Callable[[], list[Source]], tables: list[Place], request: Request
-) -> list[Source]:
+def _or_metadata(listing: folders.Listing, tables: list[Place], spec: DatasetSpec) -> list[Source]:
     """Several folders are classes, unless a table of metadata beside them says otherwise."""
+    by_folder = listing.open_classes(spec)
     for table in tables:
-        if not ("metadata" in table.name.lower() or request.spec.label_key):
+        if not ("metadata" in table.name.lower() or spec.label_key):
             continue
         with suppress(InputError):  # a table of something else
-            parts = open_place(table, request)
+            parts = open_place(table, spec)
             whole = splits.joined(str(table), parts)
             if whole.is_ambiguous:
-                return splits.remarked(
-                    by_folder(), f"taking folders as classes, as {whole.unlabelled}"
+                # Folders such as `part_1` and `part_2` may only divide a download.
+                stems = {folder.name.rstrip("0123456789") for folder in listing.classes}
+                found = fault if len(stems) == 1 and all(stems) else warning
+                return splits.noted(
+                    by_folder, found("label-column", "folders", cause=str(whole.unlabelled))
                 )
-            if whole.unlabelled or any(part.guesses_labels for part in parts):
+            if whole.unlabelled or any(one.kind == "label-column" for one in whole.findings):
                 continue
-            with closing(whole.samples()) as samples:
-                pairs = {
-                    (sample.label, str(sample.image).removeprefix(f"{table.parent}/").split("/")[0])
-                    for sample in samples
-                    if isinstance(sample.label, str) and isinstance(sample.image, Place)
-                }
+            pairs = {
+                (sample.label, str(sample.image).removeprefix(f"{table.parent}/").split("/")[0])
+                for sample in whole.samples()
+                if isinstance(sample.label, str) and isinstance(sample.image, Place)
+            }
             one_to_one = len(pairs) == len(dict(pairs)) == len(set(dict(pairs).values()))
-            if len(parts) > 1 or request.spec.where or not one_to_one:
-                return _rearranged(parts)
-    return by_folder()
+            if len(parts) > 1 or spec.where or not one_to_one:
+                return parts
+    return by_folder
 
 
-def open_files(name: str, files: list[Place], request: Request) -> list[Source]:
+def open_files(name: str, files: list[Place], spec: DatasetSpec) -> list[Source]:
     """Shards, tables or archives, each of the split that its name says."""
-    paths, spec, kept = set(map(str, files)), request.spec, []
+    paths, kept = set(map(str, files)), []
     for file in files:
-        reader = reader_of(file, spec, shards_only=True)
         # A download is often kept beside its unpacked copy.
         if str(file).endswith(".gz") and str(file)[:-3] in paths:
             continue
-        if reader.holds_images(file, spec) if reader else not file.name.endswith(_INDEX_SUFFIXES):
+        is_index = file.name.endswith(_INDEX_SUFFIXES) and not shard_format(file, spec)
+        if not (is_index or arrays.is_other_array(file, spec)):
             kept.append(file)
     if not kept:
         raise InputError(
             f"{name} holds no images, or only flat rows, which need the shape (count, height, "
             f"width); a source is {FORMATS}"
         )
-    if request.labels and len(kept) > 1:
+    if spec.labels and len(kept) > 1:
         raise InputError(f"{name} is {len(kept)} files, and one label file cannot serve them all")
     parts = []
     for file in kept:
         role = splits.role_of(file.parent.name if file.name == "data.mdb" else file.name)
-        within = dataclasses.replace(request, split=role or request.split)
-        parts += splits.tagged(open_place(file, within), role)
+        parts += splits.tagged(open_place(file, spec), role)
     labels = [one for part in parts if ".npy" in part.name for one in list(part.files())[1:]]
     if len(set(labels)) < len(labels):  # as with images and their masks
         raise InputError(

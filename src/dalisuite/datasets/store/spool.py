@@ -15,12 +15,25 @@ from typing import IO
 
 import numpy as np
 
+from dalisuite.datasets.console import progress
+from dalisuite.datasets.origins import GROUPS, ORIGINS
+from dalisuite.datasets.samples import ImageData
 from dalisuite.errors import InputError
-from dalisuite.formats.records import INT32, MAX_SAMPLES, encode_record, tensor_protos
+from dalisuite.formats.records import (
+    INT32,
+    MAX_SAMPLES,
+    Manifest,
+    Origin,
+    encode_record,
+    tensor_protos,
+    write_pack,
+)
 
-# One entry of the index: where a sample starts, its length, its class and its digest.
-_ENTRY = struct.Struct("<QII8s")
-_FIELDS = np.dtype([("start", "<u8"), ("length", "<u4"), ("label", "<u4"), ("digest", "<u8")])
+# One entry of the index: where a sample starts, its length, its class, its group and its digest.
+_ENTRY = struct.Struct("<QIII8s")
+_FIELDS = np.dtype(
+    [("start", "<u8"), ("length", "<u4"), ("label", "<u4"), ("group", "<u4"), ("digest", "<u8")]
+)
 
 
 @functools.cache
@@ -31,7 +44,7 @@ def _label_tensor(label: int) -> bytes:
     return record.SerializeToString()
 
 
-def _image_tensor(image: bytes | np.ndarray) -> bytes:
+def _image_tensor(image: ImageData) -> bytes:
     return encode_record(image, 0).removesuffix(_label_tensor(0))
 
 
@@ -45,28 +58,31 @@ def _before_pixels(shape: tuple[int, ...]) -> bytes:
 class Spool:
     """Samples are known by their position. All are added before any is looked at."""
 
+    classes: list[str]
+    """The class map, which is set once all are added."""
+
     def __init__(self, data: IO[bytes], index: IO[bytes], seed: int) -> None:
-        self._data, self._index = data, index
-        self._hasher = hashlib.sha256(b"%d\n" % seed)
+        self._data, self._index, self._seed = data, index, seed
         self._numbers: dict[str, int] = {}
-        self._count = self._end = 0
+        self.group_numbers: dict[str, int] = {}
+        self._count = 0
 
     def __len__(self) -> int:
         return self._count
 
-    def add(self, origin: str, label: str, image: bytes | np.ndarray) -> None:
+    def add(self, origin: str, label: str, image: ImageData, group: str = "") -> None:
         if self._count == MAX_SAMPLES:
             raise InputError(f"{origin} is past the limit of {MAX_SAMPLES:,} samples; pack fewer")
         if isinstance(image, bytes):
             tensor = _image_tensor(image)
         else:
             tensor = _before_pixels(image.shape) + image.tobytes()
-        hasher = self._hasher.copy()
-        hasher.update(tensor)
+        digest = hashlib.sha256(b"%d\n%s" % (self._seed, tensor)).digest()
+        start = self._data.tell()
         length = self._data.write(b"%s\n%s" % (encode_basestring_ascii(origin).encode(), tensor))
         number = self._numbers.setdefault(label, len(self._numbers))
-        self._index.write(_ENTRY.pack(self._end, length, number, hasher.digest()))
-        self._end += length
+        member = self.group_numbers.setdefault(group, len(self.group_numbers))
+        self._index.write(_ENTRY.pack(start, length, number, member, digest))
         self._count += 1
 
     @functools.cached_property
@@ -80,29 +96,63 @@ class Spool:
         """A seeded hash of each stored image."""
         return self._entries["digest"]
 
-    def names(self, positions: np.ndarray) -> list[str]:
-        """The classes that occur among these samples."""
-        names = list(self._numbers)
-        return [names[number] for number in np.unique(self._entries["label"][positions])]
+    @property
+    def groups(self) -> np.ndarray:
+        return self._entries["group"]
 
-    def labels(self, classes: list[str]) -> np.ndarray:
-        """Each sample's label under this class map."""
-        numbers = {name: number for number, name in enumerate(classes)}
+    @functools.cached_property
+    def labels(self) -> np.ndarray:
+        numbers = {name: number for number, name in enumerate(self.classes)}
         table = np.array([numbers[name] for name in self._numbers], np.int32)
         return table[self._entries["label"]]
 
-    def read(self, positions: np.ndarray, labels: np.ndarray) -> Iterator[tuple[bytes, bytes]]:
-        """Each sample's line of the origins file, and its record. `labels` covers the spool."""
+    def names(self, positions: np.ndarray) -> set[str]:
+        """The classes that occur among these samples."""
+        names = list(self._numbers)
+        return {names[number] for number in np.unique(self._entries["label"][positions])}
+
+    def read(self, positions: np.ndarray) -> Iterator[tuple[bytes, bytes]]:
+        """Each sample's line of the origins file, and its record."""
         handle = self._data.fileno()
         for first in range(0, len(positions), 4096):
             chunk = positions[first : first + 4096]
-            entries = zip(self._entries[chunk].tolist(), labels[chunk].tolist(), strict=True)
-            for (start, length, _, _), label in entries:
+            entries = zip(self._entries[chunk].tolist(), self.labels[chunk].tolist(), strict=True)
+            for (start, length, *_), label in entries:
                 origin, _, tensor = os.pread(handle, length, start).partition(b"\n")
                 yield origin + b"\n", tensor + _label_tensor(label)
 
     def origins(self, positions: np.ndarray) -> list[str]:
-        return [json.loads(line) for line, _ in self.read(positions, self._entries["label"])]
+        return [json.loads(line) for line, _ in self.read(positions)]
+
+    def write(
+        self,
+        folder: Path,
+        name: str,
+        positions: np.ndarray,
+        groups: np.ndarray | None,
+        origin: Origin,
+        **facts: object,
+    ) -> Manifest:
+        """Shuffle these samples into a split. Their order depends on their content and the seed.
+
+        `name` heads the progress, `groups` covers the spool, and `facts` go into the manifest.
+        """
+        order = positions[np.lexsort((self.labels[positions], self.digests[positions]))]
+        # Unlike Generator, RandomState keeps its stream in every version of NumPy.
+        np.random.RandomState(self._seed).shuffle(order)
+        if groups is not None:
+            np.savetxt(folder / GROUPS, groups[order], "%d")
+            origin = origin | {"groups": len(np.unique(groups[order]))}
+
+        def records() -> Iterator[bytes]:
+            with open(folder / ORIGINS, "wb") as origins:
+                for line, record in progress(self.read(order), name, "wrote", lambda: len(order)):
+                    origins.write(line)
+                    yield record
+
+        return write_pack(
+            folder, records(), samples=len(order), classes=self.classes, origin=origin, **facts
+        )
 
 
 @contextmanager

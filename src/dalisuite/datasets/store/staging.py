@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from dalisuite.common.text import printable, some
+from dalisuite.common.text import some
 from dalisuite.datasets.origins import GROUPS, ORIGINS
 from dalisuite.errors import InputError
 
@@ -20,7 +20,7 @@ _DISPOSABLE = {"lock.mdb", ".snakemake_timestamp", ".DS_Store", "Thumbs.db", "de
 
 
 @contextmanager
-def staged(outs: Sequence[Path], sources: Sequence[str]) -> Iterator[list[Path]]:
+def staged(outs: Sequence[Path], sources: Sequence[Path]) -> Iterator[list[Path]]:
     """Yield an empty folder for each of `outs`. They take their places if the block ends well."""
     targets = [Path(os.path.realpath(out)) for out in outs]
     for out, target in zip(outs, targets, strict=True):
@@ -33,14 +33,15 @@ def staged(outs: Sequence[Path], sources: Sequence[str]) -> Iterator[list[Path]]
             for out, target, stage in zip(outs, targets, stages, strict=True):
                 _check(out, target, sources)  # packing may have taken hours
                 for path in (*stage.iterdir(), stage):
-                    _sync(path)
+                    with _opened(path) as handle:
+                        os.fsync(handle)
             for target, stage in zip(targets, stages, strict=True):
                 _swap(stage, target)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         raise InputError(
-            f"no room to write {printable(str(outs[0]))} ({error.strerror}); packing needs free "
+            f"no room to write {outs[0]} ({error.strerror}); packing needs free "
             "space of twice its output. Any earlier output is unchanged"
         ) from None
     finally:
@@ -57,21 +58,20 @@ def remove_pack(folder: Path) -> None:
         folder.rmdir()
 
 
-def _check(out: Path, target: Path, sources: Sequence[str]) -> None:
-    name = printable(str(out))
-    if any(Path(source).is_relative_to(target) for source in sources):
-        raise InputError(f"{name} holds the source itself; choose another output folder")
+def _check(out: Path, target: Path, sources: Sequence[Path]) -> None:
+    if any(source.resolve().is_relative_to(target) for source in sources):
+        raise InputError(f"{out} holds the source itself; choose another output folder")
     if not target.exists():
         return
     if not target.is_dir():
-        raise InputError(f"{name} is a file; choose a new or empty folder for the output")
+        raise InputError(f"{out} is a file; choose a new or empty folder for the output")
     if os.path.ismount(target) or target == Path.cwd():
-        raise InputError(f"{name} cannot be replaced as a whole; name a new folder inside it")
+        raise InputError(f"{out} cannot be replaced as a whole; name a new folder inside it")
     found = set(os.listdir(target)) - _DISPOSABLE
     # Only the origins file tells an earlier pack from an LMDB that another program wrote.
     if foreign := found - _PACK if ORIGINS in found else found:
         raise InputError(
-            f"{name} holds {some(sorted(foreign))}, which no earlier pack wrote; "
+            f"{out} holds {some(sorted(foreign))}, which no earlier pack wrote; "
             "choose a new or empty folder for the output"
         )
 
@@ -102,11 +102,6 @@ def _opened(path: Path) -> Iterator[int]:
         yield handle
     finally:
         os.close(handle)
-
-
-def _sync(path: Path) -> None:
-    with _opened(path) as handle:
-        os.fsync(handle)
 
 
 def _swap(stage: Path, target: Path) -> None:

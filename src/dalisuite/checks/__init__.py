@@ -1,0 +1,1 @@
+"""From a run's evidence to its findings."""

@@ -1,0 +1,1 @@
+"""All that runs in an image but `loading`: the job, the trainers, programs and inference."""

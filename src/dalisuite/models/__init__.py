@@ -1,0 +1,1 @@
+"""Use a finished model: `predict`, `evaluate` and `export`."""

@@ -1,1 +1,0 @@
-"""The folder that a program finds first on its path."""

@@ -1,0 +1,1 @@
+"""The one answer to "is this worse than that?", and to "what changed?"."""

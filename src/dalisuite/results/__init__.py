@@ -1,1 +1,0 @@
-"""From TensorBoard logs to tables, a verdict and a report."""
