@@ -196,7 +196,7 @@ def test_every_open_is_seen_and_what_the_job_wrote_is_left_out():
         sqlite3.connect(name).executescript("create table t(v)").connection.close()
     code, log = run(READING)
     assert code == 0, log
-    read = reads.read_files(RUN)
+    read = reads.read_contents(RUN)
     assert {name for name in read if not os.path.isabs(name)} == {
         *("program.py", "helper.py", "labels.db", "by-c.txt", "optional.txt"),
         *("data/", "data/a/", "data/a/1", "data/a/2", "data/b/"),
@@ -220,14 +220,14 @@ def test_a_file_that_is_edited_while_the_job_runs_makes_it_stale():
     Path("settings.txt").write_text("new")
     Path("ready").unlink()
     assert job.wait(60) == 0
-    assert runs.changed_reads(reads.read_files(RUN), Path()) == ["settings.txt"]
+    assert runs.changed_reads(reads.read_contents(RUN), Path()) == ["settings.txt"]
 
 
 def test_a_file_with_a_date_in_the_future_is_an_input():
     Path("unzipped.txt").write_text("1")
     os.utime("unzipped.txt", (time.time() + 3600,) * 2)
     assert run("open('unzipped.txt').read()")[0] == 0
-    assert "unzipped.txt" in reads.read_files(RUN)
+    assert "unzipped.txt" in reads.read_contents(RUN)
 
 
 def test_where_opens_cannot_be_seen_the_job_runs_and_says_so():

@@ -12,6 +12,7 @@ from dalisuite.config.planner import Planner
 from dalisuite.config.resolving import resolve
 from dalisuite.environments.images import choose_image
 from dalisuite.errors import InputError
+from dalisuite.reports.plots import beside_the_first
 from dalisuite.trials import axes
 from dalisuite.trials.assessing import Assessment
 from dalisuite.trials.bisection import Search, narrow
@@ -183,3 +184,13 @@ def run_with(folder, data="aaaa", losses="aaaa", initial="i", final="f", test="t
 def test_the_earliest_difference_gets_the_blame(tmp_path, change, place):
     found = first_divergence(run_with(tmp_path / "old"), run_with(tmp_path / "new", **change))
     assert (found and found.place) == place
+
+
+@pytest.mark.parametrize("count", [0, 1, 7, 8, 20])
+def test_every_stack_is_named_on_a_chart_beside_the_locked_one(count):
+    run = SimpleNamespace(curve=lambda split, metric: {1: SimpleNamespace(value=0.5)})
+    others = [f"stack {number}" for number in range(count)]
+    charts = beside_the_first({name: [run] for name in ["locked", *others]}, "test")
+    labels = [[line.label for line in c.lines] for c in charts if c.title == "test loss"]
+    assert {first for first, *_ in labels} == {"locked"}
+    assert [label for _, *rest in labels for label in rest] == others

@@ -1,6 +1,6 @@
 """A finding: what a check saw. It is stored as facts, and `kinds.sentence` puts it into words."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -38,3 +38,11 @@ def warning(kind: str, case: str = "", /, **facts: Fact) -> Finding:
 
 def unchecked(kind: str, case: str = "unchecked", /, **facts: Fact) -> Finding:
     return Finding(kind, Level.UNCHECKED, case, facts)
+
+
+def each_once(findings: Iterable[Finding]) -> list[Finding]:
+    unique: list[Finding] = []
+    for finding in findings:
+        if finding not in unique:  # facts cannot be hashed, and stored ones come in another order
+            unique.append(finding)
+    return unique

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import Field, SkipValidation
 
-from dalisuite.formats.findings import Finding, Level
+from dalisuite.formats.findings import Finding, Level, each_once
 
 Table = Callable[[str], Sequence[Mapping[str, str]]]
 """Gives the rows of a result table by its name."""
@@ -47,9 +47,7 @@ class Result:
 
     @property
     def findings(self) -> list[Finding]:
-        """Of its runs, each once."""
-        found = [finding for score in self.scores for finding in score.findings]
-        return [each for index, each in enumerate(found) if each not in found[:index]]
+        return each_once(finding for score in self.scores for finding in score.findings)
 
     @property
     def failed(self) -> bool:

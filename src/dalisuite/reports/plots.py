@@ -51,6 +51,14 @@ def overlaid(
         yield from _chart(f"{split} {metric}", lines, "epoch" if in_epochs else "step", {})
 
 
+def beside_the_first(groups: Mapping[str, Sequence[Evidence]], split: str) -> Iterator[Chart]:
+    """As `overlaid`, on as many charts as it takes to name every group."""
+    first, *others = groups
+    for start in range(0, len(others) or 1, _NAMED - 1):
+        labels = [first, *others[start : start + _NAMED - 1]]
+        yield from overlaid({label: groups[label] for label in labels}, split)
+
+
 def _chart(title: str, lines: list[Line], unit: str, marks: dict[int, str]) -> Iterator[Chart]:
     """None if nothing was logged."""
     if places := [x for line in lines for x, _ in line.points]:

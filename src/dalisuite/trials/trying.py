@@ -4,7 +4,8 @@ import json
 import sys
 
 from dalisuite.common.text import printable
-from dalisuite.reports import plots, writers
+from dalisuite.reports import writers
+from dalisuite.reports.plots import beside_the_first
 from dalisuite.reports.verdict import Verdict
 from dalisuite.trials import locking, presenting
 from dalisuite.trials.assessing import Assessment, judge_stacks
@@ -33,7 +34,7 @@ def try_grid(trial: Trial, axes: Axes) -> Verdict:
     for name in names:
         trained = [stack for stack, experiments in work if name in experiments]
         runs = {s.name: [each.evidence for each in trial.judged(s, [name])] for s in trained}
-        curves[name] = [*plots.overlaid(runs, "train"), *plots.overlaid(runs, "test")]
+        curves[name] = [*beside_the_first(runs, "train"), *beside_the_first(runs, "test")]
     presenting.write_outputs(tried, axes, curves)
     for table in presenting.grids(tried, axes):
         print(f"\n{writers.aligned(list(table[0]), table)}")

@@ -11,7 +11,7 @@ from dalisuite.common.text import some
 from dalisuite.datasets.names import column_key
 from dalisuite.datasets.samples import NoLabel, Samples, Source
 from dalisuite.errors import InputError
-from dalisuite.formats.findings import Finding, warning
+from dalisuite.formats.findings import Finding, each_once, warning
 
 ROLES = {
     "train": "train|training",
@@ -115,7 +115,7 @@ def noted(parts: list[Source], *findings: Finding) -> list[Source]:
 
 def findings_of(parts: Iterable[Source]) -> tuple[Finding, ...]:
     """Each once, though several parts may have it."""
-    return tuple({repr(finding): finding for part in parts for finding in part.findings}.values())
+    return tuple(each_once(finding for part in parts for finding in part.findings))
 
 
 def joined(name: str, parts: Sequence[Source]) -> Source:

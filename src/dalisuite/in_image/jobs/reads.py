@@ -85,8 +85,8 @@ class LocalFiles:
             notes.add(self.run, "missed", why=why)
 
 
-def read_files(run: Path) -> dict[str, str]:
-    """By its path from the working folder, the content of each file when it was first opened.
+def read_files(run: Path) -> dict[str, bool]:
+    """By its path from the working folder, whether each file has changed since it was first opened.
 
     A name that ends in a slash is a folder that was listed.
     """
@@ -98,9 +98,14 @@ def read_files(run: Path) -> dict[str, str]:
         if note["use"] == "output" or (note["use"] == "either" and note["name"] in changed):
             names.discard(note["name"])
     files = {name for name in names if not name.endswith("/")}
+    return {name: name in changed for name in sorted(files | _data_folders(names - files, files))}
+
+
+def read_contents(run: Path) -> dict[str, str]:
+    """The content of each of `read_files`, as it was when the job read it."""
     return {
-        name: _CHANGED if name in changed else runs.content_of(Path(name))
-        for name in sorted(files | _data_folders(names - files, files))
+        name: _CHANGED if has_changed else runs.content_of(Path(name))
+        for name, has_changed in read_files(run).items()
     }
 
 

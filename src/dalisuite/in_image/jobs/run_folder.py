@@ -14,7 +14,7 @@ from dalisuite.formats import runs, saved_model
 from dalisuite.in_image.jobs import notes
 from dalisuite.in_image.jobs.job import Job
 from dalisuite.in_image.jobs.masking import masked
-from dalisuite.in_image.jobs.reads import read_files, unseen
+from dalisuite.in_image.jobs.reads import read_contents, unseen
 
 
 def begin(job: Job) -> bool:
@@ -75,7 +75,8 @@ def finish(job: Job, outcome: dict[str, Any]) -> None:
 
 def _other_files(job: Job) -> dict[str, str]:
     """The files that it read, without those that name the run anyway."""
-    return {name: sha for name, sha in read_files(job.folder).items() if name not in job.own_files}
+    read = read_contents(job.folder)
+    return {name: sha for name, sha in read.items() if name not in job.own_files}
 
 
 def _wait_for_turn(job: Job) -> None:
