@@ -111,8 +111,9 @@ for costly in range(5):
 def slow():
     return fn.gaussian_blur(read(), window_size=101)
 
-shares = {16: own_share(drawer(slow(batch_size=16), sys.argv[1]))}
-shares[2] = own_share(drawer(slow(batch_size=2), sys.argv[1]), lambda: time.sleep(0.05), 8)
+# Each is timed for long enough that a thread's turn on a busy core hardly counts.
+shares = {16: own_share(drawer(slow(batch_size=16), sys.argv[1]), batches=24)}
+shares[2] = own_share(drawer(slow(batch_size=2), sys.argv[1]), lambda: time.sleep(0.1), 8)
 
 if sys.argv[1] == "jax":
     import jax
@@ -122,7 +123,7 @@ if sys.argv[1] == "jax":
     draw = drawer(slow(batch_size=3), "jax")
     under_way = spin(start, 4000)
     shares["works on"] = not under_way.is_ready()  # on a CPU, JAX 0.4.26 finishes first
-    shares[3] = own_share(draw, batches=3)
+    shares[3] = own_share(draw, batches=3 if shares["works on"] else 100)
     under_way.block_until_ready()
 print(json.dumps(shares))
 """
