@@ -25,7 +25,7 @@ from dalisuite.history.nights import Acceptance, History, read_history, write_ni
 from dalisuite.history.series import judge_history
 from dalisuite.regressions.comparison import compare_results
 from dalisuite.regressions.differences import changes
-from dalisuite.regressions.results import Result, Score
+from dalisuite.regressions.results import Result, Score, results_from
 from dalisuite.reports import writers
 
 GOOD = [0.9939, 0.9937, 0.9942, 0.9935, 0.9936]
@@ -85,6 +85,31 @@ def test_accuracy_is_compared_across_machines_and_speed_within_one_kind():
     assert statuses(*runs) == "pprrpp" and statuses(*runs[:4], slow, accepted=[3]) == "pprap"
     assert f"this is the first night on {GPU}" in said(*runs[:2])
     assert "1000 -> 500 on 2 cores of Some CPU, which still stands" in said(*runs[:4])
+
+
+def timed(speed, cpuid=None):
+    facts = {"machine.cores": "2", "machine.processor": "Some CPU", "machine.cpuid": cpuid}
+    run = {"experiment": "cnn", "seed": "0"}
+    tables = {
+        "accuracy": [],
+        "performance": [run | {"images_per_s": str(speed)}],
+        "provenance": [run | {"key": key, "value": value} for key, value in facts.items() if value],
+    }
+    return results_from({("cnn", 0): []}, tables.get)["cnn"]
+
+
+def test_unlike_processors_of_one_name_have_their_own_speeds():
+    newer, older = timed(1000, "26/2"), timed(400, "25/1")
+    assert statuses(newer, older, newer, timed(400, "26/2")) == "pppr"
+    assert list(map(str, changes(newer, older))) == ["machine.cpuid: 26/2 -> 25/1"]
+
+
+def test_a_speed_that_was_stored_without_its_cpuid_is_still_a_baseline(tmp_path):
+    stored, slow = timed(1000), timed(400, "26/2")
+    assert statuses(stored, slow, timed(1000, "26/2"), timed(400, "25/1")) == "prpp"
+    assert statuses(stored, timed(400), timed(1000, "26/2")) == "prp"
+    (comparison,), lacking = compare_results(stored, slow, (tmp_path, tmp_path))
+    assert "1000 -> 400" in str(comparison) and not lacking and not changes(stored, slow)
 
 
 def test_a_night_and_compare_have_the_same_limits_on_the_same_data(tmp_path):

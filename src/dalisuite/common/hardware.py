@@ -4,8 +4,13 @@ import re
 from pathlib import Path
 
 
-def processor() -> str:
-    found = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+def processor() -> dict[str, str]:
+    """A virtual machine may give unlike processors one name. Their family and model differ."""
+    return {"processor": _cpu("model name"), "cpuid": f"{_cpu('cpu family')}/{_cpu('model')}"}
+
+
+def _cpu(field: str) -> str:
+    found = re.search(rf"^{field}\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return found[1].strip() if found else "unknown"
 
 

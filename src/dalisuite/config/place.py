@@ -46,7 +46,7 @@ def this_machine() -> dict[str, str]:
     gpus = ", ".join(sorted(set(machine.query_gpus("name")))) or "none"
     return {
         "host": socket.gethostname(),
-        "processor": processor(),
+        **processor(),
         "driver": drivers[0],
         "GPU": gpus,
         **role,

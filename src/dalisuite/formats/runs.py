@@ -154,7 +154,7 @@ def machine_changes(record: Record, here: Mapping[str, str] | None) -> str:
     then, now = record.made.get("from", {}), here or {}
     if is_of_cluster(record, here):
         return ""
-    keys = (key for key in ("driver", "GPU", "processor") if key in then and key in now)
+    keys = (key for key in ("driver", "GPU", "processor", "cpuid") if key in then and key in now)
     return ", ".join(f"{key} {then[key]} -> {now[key]}" for key in keys if then[key] != now[key])
 
 

@@ -7,7 +7,7 @@ from dalisuite.history.nights import History, Night
 from dalisuite.history.tracks import Point, Track
 from dalisuite.regressions.differences import changes
 from dalisuite.regressions.readings import Key, Metric, readings_of
-from dalisuite.regressions.results import Result
+from dalisuite.regressions.results import Result, full_names
 
 Status = StrEnum("Status", "PASS FAIL REGRESSED ACCEPTED")
 _IDENTITY = ("settings.", "hashes.data.")
@@ -35,6 +35,7 @@ class Entry:
 class Series:
     """The nights of one experiment."""
 
+    machine_names: dict[str, str]
     entries: list[Entry] = field(default_factory=list)
     tracks: dict[Key, Track] = field(default_factory=dict)
     is_ended: bool = False
@@ -61,7 +62,7 @@ class Series:
         if result.failed:
             self.entries.append(Entry(index, night, when, result, Status.FAIL, {}, {}))
             return
-        for key, reading in readings_of(result).items():
+        for key, reading in readings_of(result, self.machine_names).items():
             if key in self.tracks:
                 points[key] = self.tracks[key].add(index, reading)
             else:
@@ -98,6 +99,7 @@ def _is_owed(last: Point, is_timed: bool) -> bool:
 
 def judge_history(history: History) -> list[Series]:
     series: dict[str, Series] = {}
+    names = full_names(result for night in history.nights for result in night.results)
     for night, when in zip(history.nights, history.times, strict=True):
         for each in series.values() if night.is_start else ():
             each.tracks, each.is_ended = {}, True
@@ -106,7 +108,8 @@ def judge_history(history: History) -> list[Series]:
             if result.experiment not in series:
                 gone = absent.intersection(series).difference(night.unselected)
                 alike = [name for name in gone if _is_renamed(series[name], result)]
-                series[result.experiment] = series.pop(alike[0]) if len(alike) == 1 else Series()
+                known = series.pop(alike[0]) if len(alike) == 1 else Series(names)
+                series[result.experiment] = known
             is_accepted = (night.name, result.experiment) in history.accepted
             series[result.experiment].add(night, when, result, is_accepted)
         for name in absent.intersection(series):

@@ -10,7 +10,7 @@ from dalisuite.formats.findings import Finding, fault, unchecked
 from dalisuite.regressions import noise
 from dalisuite.regressions.pairs import disagreements
 from dalisuite.regressions.readings import Metric, Reading, readings_of
-from dalisuite.regressions.results import Result
+from dalisuite.regressions.results import Result, full_names
 
 _BUSIER = 0.15
 _COLLAPSE = 1 / 3  # no margin covers the loss of this share of the accuracy
@@ -90,7 +90,8 @@ def compare_results(
 
     `folders` are their results folders, which may hold the predictions of each run.
     """
-    before, after = readings_of(old), readings_of(new)
+    names = full_names([old, new])
+    before, after = readings_of(old, names), readings_of(new, names)
     comparisons, findings = [], []
     for (metric, machine), reading in before.items():
         if candidate := after.get((metric, machine)):
@@ -99,7 +100,7 @@ def compare_results(
         elif metric is Metric.ACCURACY:
             was = metric.shown(reading.mean)
             findings.append(fault("baseline", "unread", measure=metric.value, old=was))
-        elif machine not in (score.machine for score in new.scores):
+        elif machine not in (names.get(score.machine, score.machine) for score in new.scores):
             findings.append(unchecked("speed", "machine", machine=machine))
     if not findings and all(each.metric is Metric.ACCURACY for each in comparisons):
         findings.append(unchecked("speed", "untimed"))

@@ -36,6 +36,7 @@ def changes(old: Result, new: Result) -> list[Change]:
             [each for each in found if (each.old and each.new) or not each.key.startswith(unknown)]
             for found in (packages, facts)
         )
+    facts = [each for each in facts if each.key != "machine.cpuid" or (each.old and each.new)]
     fewer, more = sorted([len(old.packages), len(new.packages)])
     if fewer < more / 2:  # it lists only the main libraries, or nothing
         packages = [each for each in packages if each.old and each.new]

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from statistics import fmean
@@ -47,7 +48,8 @@ class Reading:
     """Over how long a speed was measured."""
 
 
-def readings_of(result: Result) -> dict[Key, Reading]:
+def readings_of(result: Result, names: Mapping[str, str]) -> dict[Key, Reading]:
+    """`names` are the `full_names` of all the results that it will be held against."""
     readings = {}
     accuracies = tuple(s.test_accuracy for s in result.scores if s.test_accuracy is not None)
     if accuracies:
@@ -59,7 +61,8 @@ def readings_of(result: Result) -> dict[Key, Reading]:
     timed: dict[Key, list[Score]] = defaultdict(list)
     for score in result.scores:
         if score.images_per_s or score.train_s:
-            timed[Metric.SPEED if score.images_per_s else Metric.TIME, score.machine].append(score)
+            metric = Metric.SPEED if score.images_per_s else Metric.TIME
+            timed[metric, names.get(score.machine, score.machine)].append(score)
     return readings | {key: _speed(key[0], scores) for key, scores in timed.items()}
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -16,6 +16,7 @@ _Share = Annotated[float, Field(ge=0, le=1)]
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 # These differ in every run, or repeat what other keys say.
 _NOT_FACTS = ("made.at", "machine.host", "machine.others_share", "hashes.settings", "settings.env.")
+_CPUID = " with CPUID "
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +72,15 @@ def results_from(
     return {name: Result(name, scores[name], *_facts_and_packages(values[name])) for name in scores}
 
 
+def full_names(results: Iterable[Result]) -> dict[str, str]:
+    """A stored kind of machine may lack its CPUID. It is taken for the first that has one."""
+    names: dict[str, str] = {}
+    for score in (score for result in results for score in result.scores):
+        if _CPUID in score.machine:
+            names.setdefault(score.machine.partition(_CPUID)[0], score.machine)
+    return names
+
+
 def _facts_and_packages(values: Mapping[str, set[str]]) -> tuple[dict[str, str], dict[str, str]]:
     """From the values that the runs of an experiment have for each key of the provenance."""
     facts, packages = {}, {}
@@ -92,6 +102,8 @@ def _score(seed: int, cells: Mapping[str, str], findings: Sequence[Finding]) -> 
         return number(column) if 0 < number(column) < float("inf") else None
 
     machine = f"{cells.get('machine.cores')} cores of {cells.get('machine.processor')}"
+    if "machine.cpuid" in cells:
+        machine += f"{_CPUID}{cells['machine.cpuid']}"
     if cells.get("backend") == "gpu":
         machine = f"{cells.get('machine.accelerator', 'a GPU')} and {machine}"
     return Score(

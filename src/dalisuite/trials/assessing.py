@@ -133,7 +133,7 @@ def _assess(
         findings.insert(0, fault("stack", "stand-in"))
     differs = bool(began) or outcome is StackOutcome.REGRESSED
     return Assessment(
-        experiment, outcome, findings, readings_of(result), details, differs, bool(varies)
+        experiment, outcome, findings, readings_of(result, {}), details, differs, bool(varies)
     )
 
 

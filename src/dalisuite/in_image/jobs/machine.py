@@ -25,7 +25,7 @@ def machine(load_before: tuple[float, float]) -> dict[str, Any]:
     others, available = (now - then for now, then in zip(load(), load_before, strict=True))
     return {
         "host": socket.gethostname(),
-        "processor": processor(),
+        **processor(),
         "driver": driver(),
         "cores": len(os.sched_getaffinity(0)),
         "others_share": round(max(0.0, others / max(available, 1e-9)), 2),
