@@ -12,9 +12,9 @@ RESNET = "timm/resnet18.a1_in1k"
 SHAPES = ("bars", "disc", "frame")
 
 
-def draw_shapes(folder, each=15):
+def draw_shapes(folder, each=15, seed=0):
     """Class folders of JPEGs in many sizes, where neither colour nor place tells the class."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     for shape in SHAPES:
         (folder / shape).mkdir(parents=True)
         for index in range(each):

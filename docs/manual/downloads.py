@@ -64,7 +64,8 @@ class Downloads:
             commands.append(f"pip install --no-deps -r {lock.name}")
         else:
             commands.append(f"pip install {' '.join(self._pins(code))}")
-        commands += [f"pip install ./{self._audit.name}", f"daliaudit run python {script.name}"]
+        python = "python" if "daliaudit.check(" in code else "daliaudit run python"
+        commands += [f"pip install ./{self._audit.name}", f"{python} {script.name}"]
         own_data = [_OWN_DATA] if "results/data/" in code else []
 
         def link(text: str, target: Path) -> str:

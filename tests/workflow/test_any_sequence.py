@@ -97,9 +97,10 @@ class User:
     def run(self, *targets):
         done = self.folder.suite("run", *targets, "--configfile", "my.yaml")
         assert done.returncode in (0, 1) and "Traceback" not in done.output, done.output[-4000:]
-        if not targets:  # a whole run mends everything, and only a floor can still fail
+        if not targets:  # a whole run mends everything, and only a low score can still fail
             assert self.is_green() == (done.returncode == 0)
-            assert {row["reason"][:6] for row in self.folder.rows().values()} <= {"", "floor:"}
+            kinds = {row["reason"].partition(":")[0] for row in self.folder.rows().values()}
+            assert kinds <= {"", "floor", "chance"}
 
     def is_green(self):
         try:

@@ -52,8 +52,8 @@ def test_each_product_is_narrowed(image, tmp_path):
 def test_the_imagenet_recipe_runs_at_a_toy_size(tmp_path):
     recipe = yaml.safe_load((CHECKOUT / "config/imagenet.yaml").read_text())
     folder = Folder(tmp_path, **recipe)
-    for split in ("train", "val"):
-        draw_shapes(tmp_path / "data/imagenet" / split, each=6)
+    for seed, split in enumerate(("train", "val")):
+        draw_shapes(tmp_path / "data/imagenet" / split, each=6, seed=seed)
     preprocess = {**recipe["experiments"]["imagenet-resnet50"]["preprocess"], "crop": 32}
     folder.change("imagenet-resnet50", batch_size=16, epochs=1, preprocess=preprocess)
     folder.run()

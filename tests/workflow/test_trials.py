@@ -193,7 +193,8 @@ def test_a_flax_that_cannot_be_imported_is_named_by_try_and_by_compare(tmp_path)
     folder.run()
     old = folder.copy(tmp_path / "old").results
     assert folder.suite("try", "flax==0.10.7", *CONFIG).returncode == 1
-    assert outcomes(folder)["flax==0.10.7"]["reason"].startswith("import flax: ImportError")
+    reason = outcomes(folder)["flax==0.10.7"]["reason"]
+    assert reason.startswith("stack: import flax: ImportError")
     assert folder.suite("check").returncode == 0
 
     folder.config["images"] = {"packages": {"flax": ["flax==0.10.7"]}}
