@@ -97,8 +97,15 @@ def test_stale_results_of_a_working_folder_fail(tmp_path):
     folder.run()
     old = shutil.copytree(folder.results, tmp_path / "old")
     assert found(old, folder.results, "mean") == []
+
+    earlier = {"hashes.image": "0" * 64, "packages.flax": "0.1"}  # its successor never ran
+    for results in (old, folder.results):
+        rewritten(results, "provenance", lambda r: r | {"value": earlier.get(r["key"], r["value"])})
+    (note,) = compare_folders(old, folder.results).notes
+    assert note.startswith("mean: changed packages.flax: 0.1 -> ")
+
     folder.change("mean", args=["--noise", "1"])
-    assert "stale" in found(old, folder.results, "mean")[0]
+    assert "stale: made with other settings" in " ".join(found(old, folder.results, "mean"))
 
 
 def test_speed_is_compared_between_like_machines_only(copy):

@@ -147,6 +147,9 @@ def _read(folder: Path, is_baseline: bool) -> _Side:
         images = Planner(resolve(origin.config), origin.gpus).images
         for planned in plan:  # where a package crashes every run, only the lock can name it
             image, result = images[planned.keys.framework], results[planned.experiment]
-            if not result.packages and image.digest == planned.hashes["image"]:
-                results[planned.experiment] = replace(result, packages=image.versions)
+            has_run = image.digest[:12] in result.facts.get("hashes.image", "")
+            if not has_run and image.digest == planned.hashes["image"]:
+                locked = image.base.versions  # it leaves out conda's packages, such as pip
+                rest = {name: v for name, v in result.packages.items() if name not in locked}
+                results[planned.experiment] = replace(result, packages=rest | image.versions)
     return _Side(folder, table, results)
