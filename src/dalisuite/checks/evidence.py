@@ -67,17 +67,20 @@ class Evidence:
         pattern = self.run.keys.accuracy_pattern
         return read_printed(self.folder / runs.OUTPUT, pattern) if pattern else {}
 
-    def curves_named(self, tag: str = "") -> dict[str, dict[int, Point]]:
-        """A program's curves by `folder/tag`: those that end in `tag`, or all.
-
-        Each ends with the value that was written last, also if its steps began again.
-        """
+    @cached_property
+    def _named(self) -> dict[str, dict[int, Point]]:
+        """Each ends with the value that was written last, also if its steps began again."""
         named = {}
         for folder, series in self.logs.runs.items():
             for name, curve in series.items():
                 last, point = self.logs.last_written[folder, name]
                 earlier = {step: curve[step] for step in curve if step < last}
                 named[f"{folder}/{name}".removeprefix("logs/")] = earlier | {last: point}
+        return named
+
+    def curves_named(self, tag: str = "") -> dict[str, dict[int, Point]]:
+        """A program's curves by `folder/tag`: those that end in `tag`, or all."""
+        named = self._named
         if tag in named:
             return {tag: named[tag]}
         return {name: curve for name, curve in named.items() if not tag or name.endswith(f"/{tag}")}

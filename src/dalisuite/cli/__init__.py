@@ -14,7 +14,8 @@ _MODULES = "running judging logs compare trials nightly init data models inside 
 
 
 def main() -> None:
-    # Snakemake's imports make many objects that live on, and each collection would visit them all.
+    # Snakemake's imports and a long history make many objects that live on, and each collection
+    # would visit them all.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     for module in _MODULES.split():

@@ -1,6 +1,5 @@
 """The command `nightly`."""
 
-import gc
 from pathlib import Path
 
 from dalisuite.cli.judging import FILES
@@ -36,7 +35,6 @@ def nightly(
     from dalisuite.reports import writers
     from dalisuite.workflow import launch
 
-    gc.set_threshold(100_000)  # or a third of the time goes on looking through a long history
     request = launch.parse(rest)
     if targets := sorted(map(str, request.options.targets)):
         raise InputError(

@@ -28,7 +28,7 @@ from dalisuite.datasets.store.spool import spooling
 from dalisuite.datasets.store.staging import remove_pack, staged
 from dalisuite.errors import InputError
 from dalisuite.formats.findings import Finding
-from dalisuite.formats.kinds import KINDS
+from dalisuite.formats.kinds import ACCEPTABLE
 from dalisuite.formats.records import DEFAULT_TEST_SHARE, Form, Manifest, Origin, read_manifest
 
 
@@ -63,7 +63,7 @@ def pack(
                 f"{out} holds a pack of one split; remove it, or choose another folder"
             )
 
-    accept = [name for name, kind in KINDS.items() if kind.can_accept] if dataset else spec.accept
+    accept = ACCEPTABLE if dataset else spec.accept
     noted = findings_of(sources.values())
     report(noted, accept)  # nothing is read before these are settled
     local = [place for place in named_places(spec) if isinstance(place, Path)]

@@ -7,7 +7,7 @@ from typing import Any
 from dalisuite.common.files import write_text
 from dalisuite.formats import tsv
 from dalisuite.formats.findings import fault
-from dalisuite.history.events import events
+from dalisuite.history.events import Event, events
 from dalisuite.history.next_steps import NextSteps
 from dalisuite.history.nights import History
 from dalisuite.history.series import Series, Status
@@ -41,7 +41,10 @@ def write_outputs(
     rows = sorted((row for each in series for row in _rows(each)), key=lambda row: places[row[0]])
     write_text(folder / TABLE, tsv.render(_COLUMNS, rows))
     in_order = sorted(series, key=lambda each: (each.entries[-1].passed, each.experiment))
-    sections = [(each, list(_charts(each)), list(events(each))) for each in in_order]
+    sections = []
+    for each in in_order:
+        happened = list(events(each))
+        sections.append((each, list(_charts(each, happened)), happened))
     page = pages.render("history.html.j2", verdict=verdict, sections=sections, steps=steps)
     write_text(folder / PAGE, page)
 
@@ -56,8 +59,8 @@ def _rows(series: Series) -> Iterator[tuple[Any, ...]]:
             yield *run, score.seed, score.test_accuracy, score.images_per_s, status.value, changed
 
 
-def _charts(series: Series) -> Iterator[Chart]:
-    marks = {event.entry.place: "bad" if event.cause else "good" for event in events(series)}
+def _charts(series: Series, happened: Sequence[Event]) -> Iterator[Chart]:
+    marks = {event.entry.place: "bad" if event.cause else "good" for event in happened}
     figures: dict[Key, list[Point]] = {}
     for entry in series.entries[-_PLOTTED_NIGHTS:]:
         for key, point in entry.points.items():

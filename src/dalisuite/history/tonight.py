@@ -110,7 +110,7 @@ def _results(planner: Planner, judged: Sequence[Judgement]) -> Iterator[Result]:
     ]
     for name, result in results_of(judged, provenance).items():
         # The lock speaks for a crashed run too, and so keeps the nights comparable.
-        locked = planner.images[planner.config.experiments[name].framework].versions
+        locked = planner.image(name).versions
         conda = {key: value for key, value in result.packages.items() if key.startswith("conda.")}
         yield replace(result, packages=locked | conda) if locked else result
 

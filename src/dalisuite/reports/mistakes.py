@@ -4,7 +4,7 @@ import io
 import zipfile
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -104,12 +104,14 @@ def read_twins(judgement: Judgement) -> list[tuple[Picture, Picture]]:
     return []
 
 
-def _pictures(folder: Path, ids: NDArray[np.int64]) -> list[Picture]:
+def _pictures(
+    folder: Path, ids: NDArray[np.int64], crop: tuple[int, int] | None = None
+) -> list[Picture]:
     origins = read_origins(folder)
     with open_records(folder) as records:
         images = [decode_record(records.get(record_key(sample)))[0] for sample in ids]
     pairs = zip(images, ids, strict=True)
-    return [Picture(_thumbnail(image), folder.name, n, origins[n]) for image, n in pairs]
+    return [Picture(_thumbnail(image, crop), folder.name, n, origins[n]) for image, n in pairs]
 
 
 def _crop(evidence: Evidence) -> tuple[int, int] | None:
@@ -128,14 +130,11 @@ def _worst(
 ) -> list[Picture]:
     order = np.argsort(predictions["label_probability"], kind="stable")
     order = order[(predictions["labels"] != predictions["predicted"])[order]][:_WORST_SHOWN]
-    origins, pictures = read_origins(test), []
-    with open_records(test) as records:
-        for index in order:
-            sample, label, guess = (predictions[k][index] for k in ("ids", "labels", "predicted"))
-            image, _ = decode_record(records.get(record_key(sample)))
-            caption = f"{names[label]}, taken for {names[guess]}"
-            pictures.append(Picture(_thumbnail(image, crop), caption, sample, origins[sample]))
-    return pictures
+    ids, labels, guesses = (predictions[key][order] for key in ("ids", "labels", "predicted"))
+    return [
+        replace(picture, caption=f"{names[label]}, taken for {names[guess]}")
+        for picture, label, guess in zip(_pictures(test, ids, crop), labels, guesses, strict=True)
+    ]
 
 
 def _thumbnail(stored: bytes | NDArray[np.uint8], crop: tuple[int, int] | None = None) -> bytes:

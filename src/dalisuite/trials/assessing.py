@@ -117,10 +117,10 @@ def _assess(
         outcome = StackOutcome.UNTESTED if is_untested else StackOutcome.FAILED
         findings.append(fault("baseline", "crashed", stack=baseline.name, why=unusable.reason))
     else:
-        comparisons, lacking = _compared(trial, baseline, stack, result)
+        comparisons, lacking = _compared(old, stack, result)
         worse = [each for each in comparisons if each.is_worse]
-        if is_repeated and not _unusable(trial.judged(baseline.repeated, [experiment])):
-            again, _ = _compared(trial, baseline.repeated, stack, result)
+        if is_repeated and not _unusable(second := trial.judged(baseline.repeated, [experiment])):
+            again, _ = _compared(second, stack, result)
             worse = [w for w in worse if any(a.is_worse and a.metric is w.metric for a in again)]
         findings += [*lacking, *(each.as_fault for each in worse)]
         if worse or began:
@@ -138,10 +138,10 @@ def _assess(
 
 
 def _compared(
-    trial: Trial, baseline: Stack, stack: Stack, result: Result
+    baseline: Sequence[Judgement], stack: Stack, result: Result
 ) -> tuple[list[Comparison], list[Finding]]:
-    (old,) = results_of(trial.judged(baseline, [result.experiment])).values()
-    return compare_results(old, result, (baseline.folder, stack.folder))
+    old = results_of(baseline)[result.experiment]
+    return compare_results(old, result, (baseline[0].evidence.results, stack.folder))
 
 
 def _outcome_of_failure(judged: Sequence[Judgement]) -> StackOutcome:

@@ -11,7 +11,6 @@ from pathlib import Path
 from statistics import fmean
 
 from dalisuite.config.origin import working_folder_origin
-from dalisuite.config.planner import Planner
 from dalisuite.config.resolving import resolve
 from dalisuite.errors import InputError
 from dalisuite.formats.findings import Finding, Level, fault, unchecked
@@ -144,7 +143,7 @@ def _read(folder: Path, is_baseline: bool) -> _Side:
         findings[each.experiment, int(each.cells["seed"])] = [*each.findings, *check.findings]
     results = results_from(findings, table)
     with contextlib.chdir(folder.absolute().parent):
-        images = Planner(resolve(origin.config), origin.gpus).images
+        images = origin.planner(resolve(origin.config)).images
         for planned in plan:  # where a package crashes every run, only the lock can name it
             image, result = images[planned.keys.framework], results[planned.experiment]
             has_run = image.digest[:12] in result.facts.get("hashes.image", "")

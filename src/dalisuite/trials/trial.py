@@ -36,8 +36,7 @@ class Trial:
         return self._planners[stack.folder]
 
     def image(self, stack: Stack, experiment: str) -> Image:
-        framework = self.locked.config.experiments[experiment].framework
-        return self.planner(stack).images[framework]
+        return self.planner(stack).image(experiment)
 
     def experiments(self, stack: Stack) -> list[str]:
         """Those that the stack concerns."""

@@ -19,6 +19,7 @@ SECTIONS = {
     "A comparison": changes.ROWS,
 }
 KINDS = {kind.name: kind for rows in SECTIONS.values() for kind in rows}
+ACCEPTABLE = [name for name, kind in KINDS.items() if kind.can_accept]
 
 
 def sentence(finding: Finding) -> str:
@@ -45,11 +46,10 @@ def joined(findings: Iterable[Finding]) -> str:
 
 def acceptable(names: list[str]) -> list[str]:
     """The value of an `accept` key or flag, once it is checked."""
-    known = [kind.name for kind in KINDS.values() if kind.can_accept]
     for name in names:
         if name not in KINDS:
-            raise InputError(f"there is no kind {name!r} to accept; {suggestion(name, known)}")
-        if name not in known:
+            raise InputError(f"there is no kind {name!r} to accept; {suggestion(name, ACCEPTABLE)}")
+        if name not in ACCEPTABLE:
             raise InputError(f"the kind {name!r} cannot be accepted. {KINDS[name].remedy}")
     return names
 
