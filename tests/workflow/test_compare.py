@@ -2,13 +2,13 @@ import csv
 import shutil
 
 import pytest
-from working import RESULTS, Folder, draw_images, suite, table
+from working import CHECKOUT, RESULTS, Folder, draw_images, suite, table
 
 from dalisuite.formats.findings import Level
 from dalisuite.formats.kinds import sentence
 from dalisuite.trials.comparing import compare_folders
 
-REFERENCE = RESULTS / "reference"
+REFERENCE = CHECKOUT / "results/reference"
 
 
 def rewritten(folder, name, change):
